@@ -7,19 +7,21 @@ from studyspec.errors import StudyError, StudyspecError
 from studyspec.findings import Finding
 
 if TYPE_CHECKING:
-    from studyspec.api import check, diff, fit, load, package, register, run, sample, simulate, verify
+    from studyspec.api.one_analysis import fit
+    from studyspec.api.records import diff, package, register, verify
+    from studyspec.api.studies import check, load, run, sample, simulate
+    from studyspec.api.tables import table
     from studyspec.extensions.sampling.choice import LabelChoice
     from studyspec.extensions.simulation.results import Simulated
     from studyspec.pipeline.fitted import FittedAnalysis
-    from studyspec.pipeline.package import Packaged
-    from studyspec.pipeline.paper.api import table
     from studyspec.pipeline.paper.figures import PaperFigure
     from studyspec.pipeline.paper.layout import PaperTable
     from studyspec.pipeline.register import Registered
+    from studyspec.pipeline.replication.package import Packaged
+    from studyspec.pipeline.replication.verify import Verdict
     from studyspec.pipeline.result import Result
     from studyspec.pipeline.results_format import read_results
     from studyspec.pipeline.study import Study
-    from studyspec.pipeline.verify import Verdict
     from studyspec.registration.changes import Change
     from studyspec.results.study import Results
 
@@ -55,28 +57,31 @@ __all__ = [
 ]
 
 _HOME = {
-    "Change": "studyspec.registration.changes",
-    "LabelChoice": "studyspec.extensions.sampling.choice",
-    "Packaged": "studyspec.pipeline.package",
-    "PaperFigure": "studyspec.pipeline.paper.figures",
-    "PaperTable": "studyspec.pipeline.paper.layout",
-    "table": "studyspec.pipeline.paper.api",
-    "Registered": "studyspec.pipeline.register",
-    "Simulated": "studyspec.extensions.simulation.results",
-    "Verdict": "studyspec.pipeline.verify",
-    "Result": "studyspec.pipeline.result",
-    "Results": "studyspec.results.study",
-    "FittedAnalysis": "studyspec.pipeline.fitted",
-    "read_results": "studyspec.pipeline.results_format",
-    "Study": "studyspec.pipeline.study",
+    **dict.fromkeys(("check", "load", "run", "sample", "simulate"), "api.studies"),
+    **dict.fromkeys(("diff", "package", "register", "verify"), "api.records"),
+    "fit": "api.one_analysis",
+    "table": "api.tables",
+    "read_results": "pipeline.results_format",
+    "Change": "registration.changes",
+    "FittedAnalysis": "pipeline.fitted",
+    "LabelChoice": "extensions.sampling.choice",
+    "Packaged": "pipeline.replication.package",
+    "PaperFigure": "pipeline.paper.figures",
+    "PaperTable": "pipeline.paper.layout",
+    "Registered": "pipeline.register",
+    "Result": "pipeline.result",
+    "Results": "results.study",
+    "Simulated": "extensions.simulation.results",
+    "Study": "pipeline.study",
+    "Verdict": "pipeline.replication.verify",
 }
 
 
 def __getattr__(name: str) -> Any:
     """Import each name when it is first used, so that the command line starts at once."""
-    if name not in __all__:
+    if name not in _HOME:
         raise AttributeError(f"module 'studyspec' has no attribute {name!r}")
-    return getattr(import_module(_HOME.get(name, "studyspec.api")), name)
+    return getattr(import_module(f"studyspec.{_HOME[name]}"), name)
 
 
 def __dir__() -> list[str]:

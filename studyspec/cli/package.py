@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from studyspec import api
+from studyspec.api import records
 
 MOST_LINES = 20
 
@@ -23,7 +23,7 @@ def package(
     """Write a replication package: the study, its results, its software and the data that may be shared."""
     from studyspec.wording import counted
 
-    done = api.package(folder, out, data=data, study=study)
+    done = records.package(folder, out, data=data, study=study)
     for file in done.left_out[:MOST_LINES]:
         print(f"left out: {file.path} ({file.why})")
     for note in done.notes:

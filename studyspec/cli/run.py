@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from studyspec import api, progress
+from studyspec import progress
+from studyspec.api import studies
 from studyspec.cli.arguments import StudyPath, finish, stopping_on_errors
 from studyspec.cli.bars import showing_progress
 from studyspec.cli.messages import print_findings, tally
@@ -29,7 +30,7 @@ def run(
 
     out = out or study_file(study).parent / "results"
     with stopping_on_errors(study), showing_progress():
-        result = api.run(study, blind=blind, scheduler=scheduler)
+        result = studies.run(study, blind=blind, scheduler=scheduler)
         with progress.step("Writing the report"):
             kept = result.save(out)
     print_findings(result.findings, study)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from studyspec import api
+from studyspec.api import studies
 from studyspec.cli.arguments import StudyPath, stopping_on_errors
 from studyspec.cli.bars import showing_progress
 from studyspec.errors import StudyspecError
@@ -26,13 +26,17 @@ def sample(
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Choose whole groups of rows.")] = None,
     cost: Annotated[str | None, typer.Option(metavar="COLUMN", help="What each row or group costs.")] = None,
     budget: Annotated[float | None, typer.Option(help="The expected cost, in place of --labels.")] = None,
-    floor: Annotated[float, typer.Option(help="The least chance, as a share of an even one.")] = api.FLOOR,
+    floor: Annotated[
+        float, typer.Option(help="The least chance, as a share of an even one.")
+    ] = studies.FLOOR,
 ) -> None:
     """Choose which rows to label, so that the corrected interval is as narrow as it can be."""
     from studyspec.report.tables import frame_csv
 
     with stopping_on_errors(study), showing_progress():
-        choice = api.sample(study, labels, analysis=analysis, by=by, cost=cost, budget=budget, floor=floor)
+        choice = studies.sample(
+            study, labels, analysis=analysis, by=by, cost=cost, budget=budget, floor=floor
+        )
     text = frame_csv(choice.table)
     if out.is_file() and out.read_bytes() != text.encode():
         raise StudyspecError(

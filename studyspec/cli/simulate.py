@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from studyspec import api
+from studyspec.api import studies
 from studyspec.cli.arguments import Format, FormatOption, StudyPath, finish
 from studyspec.cli.bars import showing_progress
 from studyspec.cli.messages import print_findings
@@ -43,7 +43,7 @@ def simulate(
     try:
         with showing_progress():
             settings = {key: value for key, value in given.items() if value is not None}
-            simulated = api.simulate(study, analysis=analysis, blind=blind, **settings)
+            simulated = studies.simulate(study, analysis=analysis, blind=blind, **settings)
     except StudyError as error:
         simulated = Simulated(analyses={}, not_simulated={}, findings=error.findings)
     findings = simulated.findings

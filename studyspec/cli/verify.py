@@ -21,8 +21,8 @@ def verify(
     ] = None,
 ) -> None:
     """Rerun a results folder's study, and say what differs. Exit 1 if anything does, or nothing was compared."""
-    from studyspec.pipeline import verify as pipeline
     from studyspec.pipeline.loading import load_study
+    from studyspec.pipeline.replication import verify as pipeline
     from studyspec.wording import counted
 
     with showing_progress():

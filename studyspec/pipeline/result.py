@@ -15,7 +15,7 @@ from studyspec.extensions.paper.settings import Paper
 from studyspec.findings import Finding, once_each
 from studyspec.methods import all_parts
 from studyspec.pipeline.fitted import FittedAnalysis
-from studyspec.pipeline.private_addresses import ways_back
+from studyspec.pipeline.replication.private_addresses import ways_back
 from studyspec.pipeline.summary import Additions, Said, analysis_result, summarise, unit_table
 from studyspec.pipeline.unit_layer import places_are_public, write_unit_layer
 from studyspec.results.analysis import AnalysisResult

@@ -23,7 +23,7 @@ def places_are_public(plan: Plan, sample: Sample) -> bool:
         return False
     if data.grid is None and not any(terms.restricted is False for terms in study.sources.values()):
         return False
-    from studyspec.pipeline.sharing import decide
+    from studyspec.pipeline.replication.sharing import decide
 
     try:
         items, _ = decide(study, study.sources)

@@ -8,7 +8,7 @@ import pytest
 import shapely
 
 import studyspec as ss
-from studyspec.pipeline.package import package
+from studyspec.pipeline.replication.package import package
 from studyspec.spec.yaml_file import write_yaml
 
 PUBLIC = {"plots.gpkg": {"restricted": False}}

@@ -1,4 +1,4 @@
-"""`studyspec.table`."""
+"""`table`: a table for a paper, from one or several results."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -19,14 +19,14 @@ from studyspec.addresses import HIDDEN_FOLDER, map_texts, public, public_text, p
 from studyspec.data.coordinates import coordinate_columns
 from studyspec.data.files import sha256
 from studyspec.errors import StudyError, StudyspecError
-from studyspec.pipeline.environment import own_wheel, pinned_versions
 from studyspec.pipeline.loading import load_study
 from studyspec.pipeline.output import MANIFEST, RESULTS, listed_files, manifest_text, recorded_hashes
-from studyspec.pipeline.package_readme import readme, source_rows
-from studyspec.pipeline.packed import PACKED, PINNED, LeftOut, Packed
 from studyspec.pipeline.paper.files import shows_units
-from studyspec.pipeline.sharing import Item, Places, decide
-from studyspec.pipeline.verify import read_stored, stored_study
+from studyspec.pipeline.replication.environment import own_wheel, pinned_versions
+from studyspec.pipeline.replication.packed import PACKED, PINNED, LeftOut, Packed
+from studyspec.pipeline.replication.readme import readme, source_rows
+from studyspec.pipeline.replication.sharing import Item, Places, decide
+from studyspec.pipeline.replication.verify import read_stored, stored_study
 from studyspec.registration.ledger import LEDGER, read_ledger
 from studyspec.registration.lock import LOCK, read_lock
 from studyspec.registration.preregistration import PREREGISTRATION

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from studyspec.addresses import public, public_text
-from studyspec.pipeline.packed import PINNED, Packed
-from studyspec.pipeline.sharing import Item
+from studyspec.pipeline.replication.packed import PINNED, Packed
+from studyspec.pipeline.replication.sharing import Item
 from studyspec.registration.preregistration import markdown_code, markdown_table, markdown_text
 from studyspec.spec.archives.choice import FromArchive
 from studyspec.spec.imagery import Search

@@ -17,12 +17,9 @@ from studyspec.data.files import also_pinned_in, sha256
 from studyspec.errors import StudyError, StudyspecError
 from studyspec.findings import Finding
 from studyspec.pipeline.output import RESULTS, listed_files, recorded_hashes, written_in
-from studyspec.pipeline.packed import PINNED, Packed, read_packed
-from studyspec.pipeline.private_addresses import restored, study_folder
-from studyspec.pipeline.result import Result, as_told
-from studyspec.pipeline.run import run_study
-from studyspec.pipeline.study import Study
-from studyspec.pipeline.verify_files import (
+from studyspec.pipeline.replication.packed import PINNED, Packed, read_packed
+from studyspec.pipeline.replication.private_addresses import restored, study_folder
+from studyspec.pipeline.replication.verify_files import (
     FRAMES,
     TEXT,
     are_close,
@@ -31,6 +28,9 @@ from studyspec.pipeline.verify_files import (
     side,
     unsupported_numbers,
 )
+from studyspec.pipeline.result import Result, as_told
+from studyspec.pipeline.run import run_study
+from studyspec.pipeline.study import Study
 from studyspec.registration.changes import brief, changes
 from studyspec.registration.meaning import public_meaning
 from studyspec.results.study import RegistrationStanding, ReportedFinding

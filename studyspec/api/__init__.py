@@ -1,0 +1,1 @@
+"""The functions of the Python interface. `studyspec` itself exports them."""
