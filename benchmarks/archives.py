@@ -19,7 +19,7 @@ from rasterio.warp import transform_bounds
 
 from benchmarks.harness import Case, print_table
 from benchmarks.scenes import GRID, SIDE, UTM, places, prepare, read_afresh, scratch
-from studyspec.imagery.threads import REQUESTS
+from studyspec.threads import REQUESTS
 
 SIZE, DATES, DELAY = 4096, 6, 0.05
 BANDS, CLEAR, CLOUD = ["red", "nir08", "qa_pixel"], 21824, 22280

@@ -49,7 +49,7 @@ def _described(archive: Archive) -> str:
 def _probe(chosen: list[Archive], endpoint: str | None) -> bool:
     """Whether all could be read."""
     from studyspec.imagery.archives.probe import empty_cache, probe
-    from studyspec.imagery.threads import thread_pool
+    from studyspec.threads import thread_pool
 
     def tried(archive: Archive) -> tuple[bool, str]:
         try:

@@ -18,7 +18,7 @@ from studyspec.imagery.sources.remote import Unreachable
 from studyspec.imagery.sources.remote_files import Range, RemoteFile, bytes_of
 from studyspec.imagery.sources.scenes import Scene
 from studyspec.imagery.sparing import SPARING, Unfetched
-from studyspec.imagery.threads import in_threads, thread_pool
+from studyspec.threads import in_threads, thread_pool
 from studyspec.wording import rough_size
 
 Windows = tuple[RasterHeader, int, list[Box]]

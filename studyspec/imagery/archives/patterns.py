@@ -12,10 +12,10 @@ from studyspec.imagery.sources.gdal import GdalReader
 from studyspec.imagery.sources.interface import Asset, ListedScene, SceneQuery
 from studyspec.imagery.sources.remote import Access
 from studyspec.imagery.sources.remote_files import Absent, open_remote
-from studyspec.imagery.threads import in_threads
 from studyspec.spec.archives.choice import FromArchive
 from studyspec.spec.archives.records import Files, Tiles
 from studyspec.spec.quantities import Span
+from studyspec.threads import in_threads
 
 PUBLISHED_WITHIN = timedelta(days=100)
 """A period that ended longer ago has a file."""

@@ -18,7 +18,7 @@ from studyspec.imagery.pixels.footprints import Footprints
 from studyspec.imagery.pixels.measures import EncodedMeasure, Measure, channels_of
 from studyspec.imagery.sources.interface import RasterHeader
 from studyspec.imagery.sources.scenes import Scene
-from studyspec.imagery.threads import in_threads
+from studyspec.threads import in_threads
 
 
 @dataclass(frozen=True)

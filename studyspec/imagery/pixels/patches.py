@@ -14,7 +14,7 @@ from studyspec.imagery.pixels.composite import Compositor, burn, compose_weights
 from studyspec.imagery.pixels.measures import DirectMeasure, EncodedMeasure, Measure, channels_of
 from studyspec.imagery.pixels.reducers import Runs, finish, tally
 from studyspec.imagery.sources.interface import OpenRasters
-from studyspec.imagery.threads import with_shared_inputs
+from studyspec.threads import with_shared_inputs
 
 BATCH_VALUES = 2**21
 BATCH_TILES = 4

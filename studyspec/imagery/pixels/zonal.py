@@ -19,8 +19,8 @@ from studyspec.imagery.pixels.neighbourhoods import in_large_patches, patch_area
 from studyspec.imagery.pixels.reducers import Runs, ZonalSums, finish, tally
 from studyspec.imagery.pixels.stored import scenes_under
 from studyspec.imagery.sources.interface import Box, OpenRasters
-from studyspec.imagery.threads import in_threads
 from studyspec.spec.syntax import Variable
+from studyspec.threads import in_threads
 
 Found = TypeVar("Found")
 

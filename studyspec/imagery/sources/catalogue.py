@@ -16,7 +16,6 @@ from studyspec.imagery.sources.radiometry import open_scene
 from studyspec.imagery.sources.remote import is_remote
 from studyspec.imagery.sources.scenes import Pass, Scene, into_passes
 from studyspec.imagery.sources.sentinel2_offset import settle_offsets
-from studyspec.imagery.threads import in_threads
 from studyspec.imagery.windows import in_season
 from studyspec.spec.bands import band_uses, unknown_band
 from studyspec.spec.expression import parse_expression
@@ -24,6 +23,7 @@ from studyspec.spec.imagery import Imagery
 from studyspec.spec.plan import Plan
 from studyspec.spec.quantities import Span
 from studyspec.spec.sensors.records import Sensor
+from studyspec.threads import in_threads
 
 DATE_HINT = (
     'Put its date in its file name, as `2010-06-15`; say where it is, as in `dates: "{month}_{year}"`; '

@@ -27,7 +27,7 @@ from studyspec.imagery.sources.interface import Asset, Box, RasterHeader, Window
 from studyspec.imagery.sources.remote import ANONYMOUS, Access, Unreadable, is_remote
 from studyspec.imagery.sources.remote_files import Range, bytes_of, open_remote
 from studyspec.imagery.sources.valid_range import valid_range
-from studyspec.imagery.threads import thread_count
+from studyspec.threads import thread_count
 
 Answer = TypeVar("Answer")
 

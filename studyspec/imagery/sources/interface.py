@@ -20,9 +20,9 @@ from studyspec.data.sample import InputFile, Sample
 from studyspec.data.sites import Sites
 from studyspec.findings import KeyPath
 from studyspec.imagery.sources.remote import is_remote
-from studyspec.imagery.threads import thread_pool
 from studyspec.spec.imagery import Imagery
 from studyspec.spec.quantities import Span
+from studyspec.threads import thread_pool
 
 Box = tuple[int, int, int, int]
 """A window: top row, left column, height and width, in pixels."""

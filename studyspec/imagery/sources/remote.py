@@ -20,7 +20,7 @@ from urllib.parse import quote, unquote, urlencode, urljoin, urlsplit
 from studyspec.addresses import keep_logs_public, public
 from studyspec.errors import StudyspecError
 from studyspec.imagery.sources import aws
-from studyspec.imagery.threads import REQUESTS
+from studyspec.threads import REQUESTS
 
 if TYPE_CHECKING:
     from requests import Response, Session

@@ -19,7 +19,7 @@ from studyspec.imagery.sources.remote import (
     with_parameters,
 )
 from studyspec.imagery.sources.stac_items import ITEM_ASSETS, Document, Json, with_item_assets
-from studyspec.imagery.threads import in_threads
+from studyspec.threads import in_threads
 
 PAGE_SIZE = 100
 MOST_EMPTY_PAGES = 20

@@ -14,6 +14,7 @@ Answer = TypeVar("Answer")
 MOST_THREADS = 8
 REQUESTS = 16
 """Threads that wait for servers, which takes no core."""
+_MANY_ROWS = 50_000
 
 
 def thread_count() -> int:
@@ -66,3 +67,8 @@ def with_shared_inputs(
             if len(running) > thread_count():
                 answers.append(running.popleft().result())
         return answers + [future.result() for future in running]
+
+
+def for_each(work: Callable[[Item], Answer], items: Iterable[Item], rows: int) -> list[Answer]:
+    """For work on arrays of so many ``rows``: in threads only where they are long enough to repay that."""
+    return in_threads(work, items) if rows >= _MANY_ROWS and thread_count() > 1 else list(map(work, items))
