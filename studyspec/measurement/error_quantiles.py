@@ -6,7 +6,6 @@ the band is widened by the ⌈(n + 1) level⌉-th smallest of n scores.
 
 import logging
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from studyspec.stats.learners.folds import Folds
 _KNOTS = 5
 _INPUT_SIZE = 0.3
 """The standard deviation of each further input. It is about that of a hat function, so all are penalised alike."""
-_SMOOTHING, _STEPS = 0.05, 30
+_SMOOTHING, _STEPS, _MOMENTUM = 0.05, 10, 0.7
 _ENOUGH_LABELS = 3000
 
 
@@ -66,7 +65,8 @@ def fit_bands(
     """The errors' quantiles, as a curve in the prediction plus a line in any (n, k) standardised ``inputs``.
 
     Fold k is calibrated on the labels of each other fold j, under quantiles that were fitted without both. Its own
-    band is the mean of those, so none of its labels reaches its intervals.
+    band is the mean of those, so none of its labels reaches its intervals. It is even unless the quantiles have less
+    loss than their means on those calibration labels.
     """
     knots = np.unique(np.quantile(predicted, np.linspace(0, 1, _KNOTS)))
     hats = [np.interp(predicted, knots, peak) for peak in np.eye(len(knots))]
@@ -75,27 +75,53 @@ def fit_bands(
     labels = np.flatnonzero(~np.isnan(truth))
     labels = labels[:: len(labels) // _ENOUGH_LABELS + 1]
     fold, regressors, errors = folds.test[labels], rows[labels, 2:], (truth - predicted)[labels]
+    first, second = np.triu_indices(folds.count, 1)
+    training = (fold != first[:, None]) & (fold != second[:, None])
+    first, second, training = (each[training.any(axis=1)] for each in (first, second, training))
+    shares = np.array([1 - level, 1 + level]) / 2
     found = np.zeros((folds.count, 2, folds.count, regressors.shape[1]))
-    for first, second in combinations(range(folds.count), 2):
-        if (rest := (fold != first) & (fold != second)).any():
-            fitted = [_quantile(regressors[rest], errors[rest], (1 + side * level) / 2) for side in (-1, 1)]
-            found[first, :, second] = found[second, :, first] = fitted
+    found[first, :, second] = found[second, :, first] = _quantiles(regressors, errors, training, shares)
     # The calibration sets the mean width. Extreme quantiles of few labels would only add noise to it.
-    found[..., 0] -= found @ rows[:, 2:].mean(axis=0)
+    means = found @ rows[:, 2:].mean(axis=0)
+    found[..., 0] -= means
     for own in range(folds.count):
+        rest = fold != own
+        even = errors[rest] - means[own][:, fold[rest]]
+        shaped = even - np.einsum("ip,sip->si", regressors[rest], found[own][:, fold[rest]])
+        if _pinball(even, shares) <= _pinball(shaped, shares):
+            found[own] = 0
         found[own, :, own] = found[own].sum(axis=1) / (folds.count - 1)
     return Bands(rows, found, truth, level)
 
 
-def _quantile(regressors: np.ndarray, errors: np.ndarray, share: float) -> np.ndarray:
-    """Minimises ``Σ ρ(e - x′b) + |b|²/2`` for the pinball loss ρ, by reweighted least squares (Hunter and Lange 2000).
+def _pinball(misses: np.ndarray, shares: np.ndarray) -> float:
+    """The loss of (shares, labels) errors less their quantiles."""
+    return float(np.sum(misses * (shares[:, None] - (misses < 0))))
 
-    Errors are in units of their standard deviation. The constant, which comes first, is not penalised.
+
+def _quantiles(
+    regressors: np.ndarray, errors: np.ndarray, training: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """(sets, shares, p) coefficients, from each of the (sets, labels) ``training`` sets.
+
+    They minimise ``Σ ρ(e - x′b) + |b|²/2`` for the pinball loss ρ as Hunter and Lange (2000) smooth it, by their
+    reweighted least squares with momentum. Errors are in units of their standard deviation. The constant, which comes
+    first, is not penalised.
     """
-    scale, penalty = errors.std(), np.diag(np.arange(regressors.shape[1]) > 0)
-    slopes = np.quantile(errors, share) * ~penalty.diagonal()
-    for _ in range(_STEPS if scale else 0):
-        weights = scale / (2 * (np.abs(errors - regressors @ slopes) + _SMOOTHING * scale))
-        pull = regressors.T @ (weights * errors + (share - 0.5) * scale)
-        slopes = np.linalg.solve((regressors.T * weights) @ regressors + penalty, pull)
-    return slopes
+    size = regressors.shape[1]
+    penalty, found = np.diag(np.arange(size) > 0), np.zeros((len(training), len(shares), size))
+    found[..., 0] = [np.quantile(errors[rows], shares) for rows in training]
+    varies = np.array([np.ptp(errors[rows]) > 0 for rows in training])
+    training, slopes = training[varies], found[varies]
+    scale = np.array([errors[rows].std() for rows in training])[:, None, None]
+    counted = scale * training[:, None]
+    tilt = (shares[:, None] - 0.5) * (counted @ regressors)
+    products = np.einsum("ij,ik->ijk", regressors, np.column_stack([regressors, errors]))
+    before = slopes
+    for _ in range(_STEPS):
+        slopes, before = slopes + _MOMENTUM * (slopes - before), slopes
+        weights = counted / 2 / (np.abs(errors - np.tensordot(slopes, regressors.T, 1)) + _SMOOTHING * scale)
+        sums = np.tensordot(weights, products, 1)
+        slopes = np.linalg.solve(sums[..., :-1] + penalty, sums[..., -1:] + tilt[..., None])[..., 0]
+    found[varies] = slopes
+    return found

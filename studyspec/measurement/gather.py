@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from studyspec.measurement.external_training import (
     with_training_table,
 )
 from studyspec.measurement.predict import predict_node
-from studyspec.measurement.records import Labels, Measurements, Prediction
+from studyspec.measurement.records import Assessed, Labels, Measurements, Prediction
 from studyspec.results.measurements import MeasuredNode
 from studyspec.spec.dependence import cluster_columns
 from studyspec.spec.indirect import Indirect
@@ -41,8 +41,9 @@ def predicted(
         supplied = column(table, spec.predictions, (*at, "predictions"))
         if not (node.labels or spec.training):
             values = columns.finite(table, spec.predictions, (*at, "predictions"))
-            unknown = np.full(len(values), np.nan)
-            return Prediction(values, MeasuredNode(source="supplied", labels=0), unknown, unknown), None, ()
+            summary = MeasuredNode(source="supplied", labels=0)
+            unknown = dict.fromkeys(("low", "high"), np.full(len(values), np.nan))
+            return Prediction(values, summary, partial(Assessed, summary, unknown)), None, ()
 
     training = read_training_table(plan, name, sample) if spec and spec.training else None
     if spec and training and supplied is not None:

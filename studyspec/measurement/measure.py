@@ -74,10 +74,9 @@ def measure(
         with progress.step(f"Predicting {name}"):
             predictions[name], own, files = predicted(plan, name, sample, measured)
         labels |= {name: own} if own else {}
-        values[name], inputs = (
-            predictions[name].columns.get("class", predictions[name].values),
-            inputs + files,
-        )
+        made, inputs = predictions[name], inputs + files
+        named = made.summary.classes and isinstance(made.summary.classes[0], str)
+        values[name] = made.assessed.columns["class"] if named else made.values
     return Measurements(
         frame.assign(**values), layout, replace(readings, inputs=inputs), features, predictions, labels
     )

@@ -1,6 +1,7 @@
 """A node that is measured with error: its value in every row, and what its labels say of them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from studyspec.errors import invalid_data
 from studyspec.measurement import accuracy
 from studyspec.measurement.assess import Assessment, assess, hot_spots, mapped_areas, set_fields
 from studyspec.measurement.cases import Cases
-from studyspec.measurement.records import Pairs, Prediction
+from studyspec.measurement.records import Assessed, Pairs, Prediction
 from studyspec.measurement.train import by_image, main_folds, train
 from studyspec.results.measurements import MeasuredNode, NodeAssessment
 from studyspec.seeds import stream
@@ -59,30 +60,45 @@ def predict_node(
         found = Assessment(
             NodeAssessment(**set_fields(accuracy.side_by_side({"supplied": predicted}, cases)))
         )
-    found |= assess(predicted, cases, folds, level, inputs) | mapped_areas(predicted, cases, node, level)
+    further = mapped_areas(predicted, cases, node, level)
     if len(rows) < size:
         note = f"It could not be measured in {size - len(rows):,} of the {size:,} rows."
-        found |= Assessment(NodeAssessment(notes=(note,)))
+        further |= Assessment(NodeAssessment(notes=(note,)))
     if spec and spec.lisa:
-        found |= hot_spots(predicted, cases, None if polygons is None else polygons[rows], spec.lisa, seed)
-
-    def in_sample(values: np.ndarray) -> np.ndarray:
-        if len(rows) == size:
-            return values[:size]
-        whole = np.full(size, None if values.dtype == object else np.nan, dtype=values.dtype)
-        whole[rows] = values[: len(rows)]
-        return whole
+        further |= hot_spots(predicted, cases, None if polygons is None else polygons[rows], spec.lisa, seed)
 
     values, per_class = _as_values(predicted, cases, trained=isinstance(source, Mapping))
-    columns = {key: in_sample(column) for key, column in (per_class | found.columns).items()}
-    summary = _summary(
-        found.summary, cases, "trained" if isinstance(source, Mapping) else "supplied" if spec else "direct"
+    found = Assessment(columns=per_class) | found
+    described = partial(
+        _summary, cases, "trained" if isinstance(source, Mapping) else "supplied" if spec else "direct"
     )
-    low, high = columns.pop("low", None), columns.pop("high", None)
+    placed, errors = partial(_in_sample, rows, size), partial(assess, predicted, cases, folds, level, inputs)
     others = ~cases.own
     paired = others.any() and cases.kind != "classes"
     elsewhere = Pairs(cases.truth[others], values[others], cases.layout.take(others)) if paired else None
-    return Prediction(in_sample(values), summary, low, high, columns, elsewhere)
+    assessed = partial(_assessed, found, errors, further, described, placed)
+    return Prediction(placed(values), described(found.summary), assessed, elsewhere)
+
+
+def _assessed(
+    first: Assessment,
+    errors: Callable[[], Assessment],
+    last: Assessment,
+    described: Callable[[NodeAssessment], MeasuredNode],
+    placed: Callable[[np.ndarray], np.ndarray],
+) -> Assessed:
+    found = first | errors() | last
+    keys = sorted(found.columns, key=lambda key: key not in ("low", "high"))
+    return Assessed(described(found.summary), {key: placed(found.columns[key]) for key in keys})
+
+
+def _in_sample(rows: np.ndarray, size: int, values: np.ndarray) -> np.ndarray:
+    """The values of the cases, whose first are those ``rows`` of the sample, for each of its rows."""
+    if len(rows) == size:
+        return values[:size]
+    whole = np.full(size, None if values.dtype == object else np.nan, dtype=values.dtype)
+    whole[rows] = values[: len(rows)]
+    return whole
 
 
 def _as_values(
@@ -99,7 +115,7 @@ def _as_values(
 
 
 def _summary(
-    found: NodeAssessment, cases: Cases, source: Literal["trained", "supplied", "direct"]
+    cases: Cases, source: Literal["trained", "supplied", "direct"], found: NodeAssessment
 ) -> MeasuredNode:
     fields = set_fields(found)
     if found.r2 is not None:  # scripts may count on these two, which are null where no such folds were made

@@ -1,7 +1,8 @@
 """The value of every node. Every array has one entry for each row."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -41,20 +42,31 @@ class Pairs:
 
 
 @dataclass(frozen=True)
+class Assessed:
+    """All that is reported of a predicted node besides its values."""
+
+    summary: MeasuredNode
+    """Its entry under `measurements` in `results.json`."""
+    columns: Mapping[str, np.ndarray]
+    """Further columns of `units.parquet`, each named `<node>_<key>`. `low` and `high` are the conformal interval."""
+
+
+@dataclass(frozen=True)
 class Prediction:
     """A predicted node."""
 
     values: np.ndarray
     """Out of fold on every labelled row; NaN where it could not be measured."""
     summary: MeasuredNode
-    """Its entry under `measurements` in `results.json`."""
-    low: np.ndarray | None = None
-    """The conformal interval for one unit's value."""
-    high: np.ndarray | None = None
-    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Further columns of `units.parquet`, each named `<node>_<key>`."""
+    """What making it has shown, which the checks read: its kind, labels, scores and area of applicability."""
+    assess: Callable[[], Assessed]
     elsewhere: Pairs | None = None
     """Those of a `training` table, which `calibration` can use."""
+
+    @cached_property
+    def assessed(self) -> Assessed:
+        """No estimate or check needs it, so it is worked out when the results are first read."""
+        return self.assess()
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from studyspec.analysis.evidence import Data, Fits
 from studyspec.analysis.outcome_mean import outcome_mean
 from studyspec.analysis.rows import Rows
 from studyspec.findings import Finding, NotEvaluated
+from studyspec.pipeline.blas import one_blas_thread
 from studyspec.pipeline.provenance import provenance
 from studyspec.registration.deviations import standing
 from studyspec.results.analysis import AnalysisResult
@@ -35,6 +36,7 @@ class Said:
     runs: RunsRecorded | None = None
 
 
+@one_blas_thread()
 def summarise(
     plan: Plan, data: Data, analyses: Mapping[str, AnalysisResult], said: Said, additions: Additions
 ) -> Results:
@@ -56,7 +58,7 @@ def summarise(
             units=int(data.sample.unit.max()) + 1,
             joins=[asdict(count) for count in data.sample.joins],
         ),
-        measurements={name: each.summary for name, each in data.measured.predictions.items()},
+        measurements={name: each.assessed.summary for name, each in data.measured.predictions.items()},
         findings=[finding.to_dict() for finding in said.findings],
         not_evaluated=[item.to_dict() for item in said.not_evaluated],
         provenance=provenance(plan, data, [each for _, each in additions]),
@@ -108,6 +110,7 @@ def _exclusions(rows: Rows, found: Estimate | None) -> dict[str, np.ndarray]:
     return excluded
 
 
+@one_blas_thread()
 def unit_table(plan: Plan, fits: Fits, additions: Additions) -> pd.DataFrame:
     """In the order of the sample, indexed by each row's position in the input."""
     data, spec = fits.data, plan.study.data
@@ -121,9 +124,8 @@ def unit_table(plan: Plan, fits: Fits, additions: Additions) -> pd.DataFrame:
         name: frame[name] for name, node in plan.nodes.items() if node.vector and name in data.sample.table
     }
     for name, prediction in data.measured.predictions.items():
-        parts = {"low": prediction.low, "high": prediction.high, **prediction.columns}
         columns[name] = prediction.values
-        columns |= {f"{name}_{key}": values for key, values in parts.items() if values is not None}
+        columns |= {f"{name}_{key}": values for key, values in prediction.assessed.columns.items()}
     for _, addition in additions:
         columns |= addition.columns
     for name in plan.analyses:

@@ -6,6 +6,7 @@ pickles, and import numerical libraries only when called, so that `check --no-da
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from studyspec.findings import KeyPath
@@ -222,37 +223,37 @@ class AnalysisPlan:
     def target(self) -> Target:
         return self.strategy.targets.get(self.estimand, TARGETS[self.estimand])
 
-    @property
+    @cached_property
     def outcome(self) -> str:
         """The outcome's node: the first name in its term."""
         return variables(self.formula.outcome)[0]
 
-    @property
+    @cached_property
     def treatment(self) -> str:
         """The treatment's node: the first name in its term that the DAG has."""
         names = variables(self.formula.treatment)
         return next((name for name in names if name in self.dag.nodes), names[0])
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """Every node or column that a row needs: the formula's, and those of the other keys."""
         return tuple(dict.fromkeys((*self.formula.names, *self.spec.named)))
 
-    @property
+    @cached_property
     def instruments(self) -> tuple[str, ...]:
         return tuple(sorted(set(variables(*self.formula.instruments)) - set(self.adjusted_for)))
 
-    @property
+    @cached_property
     def endogenous(self) -> tuple[str, ...]:
         """The nodes besides the treatment that the instruments stand in for."""
         return tuple(sorted(set(variables(*self.formula.endogenous)) - {self.treatment, *self.adjusted_for}))
 
-    @property
+    @cached_property
     def adjusted_for(self) -> tuple[str, ...]:
         """The nodes among the controls. Lags of the treatment and the outcome are not nodes of their own."""
         return tuple(sorted(set(variables(*self.formula.controls)) - {self.treatment, self.outcome}))
 
-    @property
+    @cached_property
     def conditioned_on(self) -> tuple[str, ...]:
         """The controls and the fixed effects, each of which adjusts for the node of its name."""
         sloped = {name for _, name in self.formula.slopes}

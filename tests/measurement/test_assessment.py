@@ -6,7 +6,7 @@ import studyspec as ss
 from studyspec.errors import StudyError
 from studyspec.measurement.applicability import applicability
 from studyspec.measurement.autocorrelation import moran
-from studyspec.measurement.error_quantiles import Bands
+from studyspec.measurement.error_quantiles import Bands, _quantiles, fit_bands
 from studyspec.measurement.gaussian_process import _KERNELS, _posterior_variance
 from studyspec.stats.layout import Layout
 from studyspec.stats.learners.folds import make_folds
@@ -43,7 +43,7 @@ def test_coverage_by_region_shows_where_the_intervals_fail():
     table["predicted"] += 2.0 * (table.lon > 32.7)
     table["region"] = np.where(table.lon > 32.7, "edge", "rest")
     edge, rest = summary(measure(table, predictions="predicted", regions="region"))["groups"]["region"]
-    assert edge["coverage"] < 0.8 < 0.97 < rest["coverage"]
+    assert edge["coverage"] < 0.6 < 0.97 < rest["coverage"]
     assert edge["bias"] == pytest.approx(2, abs=0.15)
 
 
@@ -238,3 +238,37 @@ def test_the_documented_names_exist_even_where_they_hold_nothing():
     assert summary(measure(table, predictions="predicted"))["r2"]["random"] is None
     units = measure(table, predictions="predicted", labels=None, held_out=None).units
     assert units[["y_low", "y_high"]].isna().all(axis=None)
+
+
+def test_a_band_that_fits_only_noise_is_mostly_even():
+    def even(seed):
+        rng = np.random.default_rng(seed)
+        predicted, errors, *inputs = rng.normal(size=(7, 150))
+        folds = make_folds(Layout(np.arange(150)), 5, rng)
+        bands = fit_bands(predicted, np.transpose(inputs), predicted + errors, folds, 0.95)
+        return ~bands.coefficients.any(axis=(1, 2, 3))
+
+    assert 0.6 < np.mean([even(seed) for seed in range(20)]) < 1
+
+
+def test_the_quantile_regressions_minimise_their_smoothed_loss():
+    from scipy.optimize import minimize
+
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 3000)
+    errors, regressors = x + (2 + x) * rng.normal(size=len(x)), np.column_stack([np.ones(len(x)), x])
+
+    def loss(slopes):
+        misses = (errors - regressors @ slopes) / errors.std()
+        pinball = 0.45 * misses + (abs(misses) - 0.05 * np.log(0.05 + abs(misses))) / 2
+        return pinball.sum() + (slopes[1] / errors.std()) ** 2 / 2
+
+    found = _quantiles(regressors, errors, np.ones((1, len(x)), bool), np.array([0.95]))
+    np.testing.assert_allclose(found[0, 0], minimize(loss, [0, 0]).x, rtol=0.05)
+
+
+def test_editing_the_table_after_a_run_changes_nothing_that_is_read_later():
+    table = villages()
+    expected, result = measure(table, predictions="predicted").units, measure(table, predictions="predicted")
+    table.loc[:, ["survey", "predicted", "lon"]] = 0.0
+    pd.testing.assert_frame_equal(result.units, expected)

@@ -132,7 +132,7 @@ def test_labels_may_come_from_other_places(tmp_path):
     training = {"table": str(tmp_path / "others.csv"), "column": "survey"}
     alone = measure(table, "y ~ aid", labels=None, training=training)
     assert summary(alone)["labels_elsewhere"] == summary(alone)["labels"] == others.surveyed.sum()
-    assert 0.9 < table.wealth.between(alone.units.y_low, alone.units.y_high).mean() <= 0.99
+    assert 0.9 < table.wealth.between(alone.units.y_low, alone.units.y_high).mean() < 0.99
     assert alone.to_dict()["withheld"] == {"main": ["uncorrected-prediction"]}
     assert "from other places" in alone.to_html()
 

@@ -27,7 +27,7 @@ def occlusion(plan: Plan, fits: Fits) -> Addition:
 
 
 def _subject(name: str, fits: Fits) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
-    if (predicted := fits.data.measured.predictions.get(name)) and "class" not in predicted.columns:
+    if (predicted := fits.data.measured.predictions.get(name)) and "class" not in predicted.assessed.columns:
         rows = np.flatnonzero(np.isfinite(predicted.values))
         return f"the predicted `{name}`", rows, predicted.values[rows], np.empty((len(rows), 0))
     for found in fits.estimates.values():

@@ -132,7 +132,7 @@ def _small_area(name: str, entry: SmallAreaFit) -> Section:
 
 def _lisa(context: Context, name: str, entry: HotSpots) -> Section:
     data = context.content.fits.data
-    columns = data.measured.predictions[name].columns
+    columns = data.measured.predictions[name].assessed.columns
     codes = {label: float(index) for index, label in enumerate(_SPOTS)}
     maps = [
         area_map(
