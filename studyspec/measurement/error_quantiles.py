@@ -14,7 +14,7 @@ from studyspec.stats.learners.folds import Folds
 _KNOTS = 5
 _INPUT_SIZE = 0.3
 """The standard deviation of each further input. It is about that of a hat function, so all are penalised alike."""
-_SMOOTHING, _STEPS, _MOMENTUM = 0.05, 10, 0.7
+_SMOOTHING, _STEPS, _MOMENTUM = 0.05, 15, 0.7
 _ENOUGH_LABELS = 3000
 
 
