@@ -2,19 +2,19 @@
 
 A section offers itself with a comment under its heading, such as ``<!-- appendix: strategy=did estimator=hazard -->``.
 It is quoted for an analysis that has one of the listed values of every key, as far as the next heading or
-``<!-- end -->``. Its examples and its tables of keys are left out.
+``<!-- end -->``. Its examples and its tables of keys are left out. The works that it cites are in `references.md`.
 """
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup, escape
 
-from studyspec.report.blocks import Context
+from studyspec.report.blocks import Citation, Context
 from studyspec.report.content import Content
 from studyspec.report.latex import fitted, latex
 
@@ -22,12 +22,13 @@ if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode
 
 _PACKAGE = Path(__file__).parents[1]
-_MANUAL = _PACKAGE / "manual" if (_PACKAGE / "manual").is_dir() else _PACKAGE.parent / "docs"
+MANUAL = _PACKAGE / "manual" if (_PACKAGE / "manual").is_dir() else _PACKAGE.parent / "docs"
 """A wheel carries the pages, and a clone has them beside the package."""
 _SECTION = re.compile(
     r"^#+ (.+)\n+((?:<!-- appendix: .+ -->\n)+)((?s:.*?))(?=^#+ |^<!-- end -->|\Z)", re.MULTILINE
 )
 _EXAMPLES = re.compile(r"^```(?:yaml|python|sh)\n(?s:.*?)^```\n|^\| Key\b.*\n(?:\|.*\n)+", re.MULTILINE)
+_WORK = re.compile(r"^- (.+?) \((\d{4})\)\. (.+?[.?])(?: (.+)\.)?$", re.MULTILINE)
 _ORDER = (
     "strategy",
     "estimator",
@@ -53,11 +54,31 @@ class Excerpt:
     def rank(self) -> int:
         return max(map(_ORDER.index, self.wanted_by[0]))
 
+    @cached_property
+    def citations(self) -> list[Citation]:
+        text = " ".join(self.text.split())
+        return [work for work in bibliography() if re.search(cited_as(work), text)]
+
+
+@cache
+def bibliography() -> list[Citation]:
+    return [
+        Citation(authors, int(year), title.removesuffix("."), venue.replace("*", ""))
+        for authors, year, title, venue in _WORK.findall((MANUAL / "references.md").read_text("utf-8"))
+    ]
+
+
+def cited_as(work: Citation) -> str:
+    """A pattern for `Lin 2013` and `Lin's (2013)`. Four authors or more may also be the first `et al.`."""
+    first, *others = re.split(", | and ", work.authors)
+    names = [work.authors, f"{first} et al."] if len(others) >= 3 else [work.authors]
+    return rf"\b(?:{'|'.join(map(re.escape, names))})(?:'s)? \(?{work.year}"
+
 
 @cache
 def excerpts() -> tuple[Excerpt, ...]:
     found = []
-    for page in sorted(_MANUAL.glob("*.md")):
+    for page in sorted(MANUAL.glob("*.md")):
         whole = _EXAMPLES.sub("", page.read_text("utf-8"))
         topic = whole.partition("\n")[0].removeprefix("# ")
         for title, comments, text in _SECTION.findall(whole):

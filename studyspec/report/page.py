@@ -39,6 +39,7 @@ def render(content: Content, parts: Parts) -> str:
     registered = content.results.registration
     registration = [registration_section.section(registered)] if registered else []
     whole = {**sections, None: [*sections[None], *registration]}
+    citations = _alphabetical(_cited(sections))
     return _template().render(
         study=content.plan.study,
         study_text=write_yaml(content.results.provenance.study),
@@ -49,7 +50,8 @@ def render(content: Content, parts: Parts) -> str:
         ledger=ledger(content, sections),
         registration=registration,
         methods=_methods(whole),
-        citations=cited(whole),
+        citations=citations,
+        further_citations=[work for work in all_cited(content, sections) if work not in citations],
         appendix=[
             (appendix.as_html(each.title), names, appendix.as_html(each.text))
             for each, names in appendix.appendix(content)
@@ -69,9 +71,18 @@ def gather(content: Content, parts: Parts) -> Sections:
     return {None: own} | {name: list(estimates.sections(Context(content, name), parts)) for name in estimated}
 
 
-def cited(sections: Sections) -> list[Citation]:
-    """Each work once, in alphabetical order."""
-    works = (work for own in sections.values() for section in own for work in section.citations)
+def all_cited(content: Content, sections: Sections) -> list[Citation]:
+    """The works of the methods paragraph and of the appendix."""
+    quoted = (work for excerpt, _ in appendix.appendix(content) for work in excerpt.citations)
+    return _alphabetical([*quoted, *_cited(sections)])
+
+
+def _cited(sections: Sections) -> list[Citation]:
+    return [work for own in sections.values() for section in own for work in section.citations]
+
+
+def _alphabetical(works: Sequence[Citation]) -> list[Citation]:
+    """Each work once, as it was last written."""
     return sorted({work.title.casefold(): work for work in works}.values(), key=str)
 
 

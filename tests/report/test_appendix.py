@@ -12,7 +12,7 @@ import studyspec as ss
 from studyspec.methods import all_parts, all_strategies
 from studyspec.pipeline.paper.document import _PREAMBLE
 from studyspec.pipeline.result import report_content
-from studyspec.report.appendix import appendix, as_html, as_latex, excerpts
+from studyspec.report.appendix import appendix, as_html, as_latex, cited_as, excerpts
 
 
 def titles(formula, **keys):
@@ -69,3 +69,18 @@ def test_every_section_compiles(tmp_path):
 def test_no_section_points_at_what_is_left_out():
     for each in excerpts():
         assert not re.search(r"\bas above\b|:\n\n(\n|\Z)", each.text), each.title
+
+
+def test_every_work_that_a_section_cites_is_in_the_bibliography():
+    for each in excerpts():
+        text = " ".join(each.text.split())
+        for work in each.citations:
+            text = re.sub(cited_as(work), "", text)
+        assert not re.findall(r"(?:[A-ZÀ-Ž][\w'-]+|et al\.) \(?(?:19|20)\d\d[);]", text), each.title
+
+
+def test_the_report_and_its_bibtex_list_the_works_of_the_appendix():
+    result = ss.fit("y ~ d", pd.DataFrame({"d": [0, 1] * 20, "y": np.arange(40) % 7}))
+    html = result.to_html()
+    assert "<li>Bell and McCaffrey (2002). Bias reduction" in html and "@article{bell2002," in result.bibtex()
+    assert "Conley (1999)" not in html

@@ -10,7 +10,7 @@ from studyspec.addresses import public_text, public_value
 from studyspec.methods import all_parts
 from studyspec.report.content import Content
 from studyspec.report.latex import latex
-from studyspec.report.page import cited, gather
+from studyspec.report.page import all_cited, gather
 from studyspec.spec.claims import Citation
 
 _ARTICLE = re.compile(r"(?P<journal>\D+?) (?P<volume>\d+)(?:\((?P<number>[\w–-]+)\))?")
@@ -36,7 +36,7 @@ def references(content: Content) -> dict[str, Reference]:
 
 
 def _each(content: Content) -> Iterator[tuple[str, Reference]]:
-    for work in cited(gather(content, all_parts())):
+    for work in all_cited(content, gather(content, all_parts())):
         yield re.split(r",| and | et al", work.authors)[0] + str(work.year), _work(work)
     for name, terms in content.plan.study.sources.items():
         if terms.citation:
