@@ -6,7 +6,7 @@ from warnings import catch_warnings
 
 from studyspec.errors import StudyspecError
 
-_EXTRA_OF = {
+EXTRA_OF = {
     "torch": "torch",
     "transformers": "torch",
     "safetensors": "torch",
@@ -35,9 +35,9 @@ def require(module: str) -> ModuleType:
         with catch_warnings():  # ppi_py silences every warning in the process when imported
             return import_module(module)
     except ModuleNotFoundError as error:
-        if (library := (error.name or "").partition(".")[0]) not in _EXTRA_OF:
+        if (library := (error.name or "").partition(".")[0]) not in EXTRA_OF:
             raise
         raise StudyspecError(
             f"This study needs `{library}`, which is not installed. "
-            f'In your copy of studyspec, run: pip install ".[{_EXTRA_OF[library]}]"'
+            f'In your copy of studyspec, run: pip install ".[{EXTRA_OF[library]}]"'
         ) from None

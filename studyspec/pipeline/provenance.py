@@ -3,11 +3,12 @@
 import hashlib
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
@@ -16,20 +17,21 @@ import pandas as pd
 from studyspec.addresses import public_value, public_values
 from studyspec.analysis.addition import Addition
 from studyspec.analysis.evidence import Data
+from studyspec.extras import EXTRA_OF
 from studyspec.registration.meaning import meaning
 from studyspec.results.study import Provenance
 from studyspec.spec.plan import Plan
 
-# The libraries that can change a number.
 _LIBRARIES = """
-    studyspec numpy scipy pandas duckdb formulaic networkx numba pyfixest rasterio pyproj shapely mapie
-    esda torch transformers econml dowhy scikit-learn diff-diff causal-learn ppi-python
+    studyspec numpy scipy pandas duckdb formulaic networkx numba pyfixest rasterio pyproj shapely mapie esda sklearn
+    diff_diff
 """
-_IMPORTED_AS = {
-    "scikit-learn": "sklearn",
-    "diff-diff": "diff_diff",
-    "causal-learn": "causallearn",
-    "ppi-python": "ppi_py",
+"""Those that can change a number. Any extra that was loaded is recorded too, since a rerun needs it."""
+_DISTRIBUTIONS = {
+    "sklearn": "scikit-learn",
+    "diff_diff": "diff-diff",
+    "causallearn": "causal-learn",
+    "ppi_py": "ppi-python",
 }
 _ROWS_AT_ONCE = 250_000
 _version = cache(version)
@@ -50,12 +52,15 @@ def provenance(plan: Plan, data: Data, additions: Sequence[Addition] = ()) -> Pr
         table_sha256=_table_hash(data.sample.table),
         scenes={name: public_values(tuple(own)) for name, own in scenes.items()},
         python=platform.python_version(),
-        packages={
-            name: _version(name)
-            for name in sorted(_LIBRARIES.split())
-            if _IMPORTED_AS.get(name, name) in sys.modules
-        },
+        packages=dict(sorted(_loaded_versions())),
     )
+
+
+def _loaded_versions() -> Iterator[tuple[str, str]]:
+    for module in sys.modules.keys() & {*_LIBRARIES.split(), *EXTRA_OF}:
+        name = _DISTRIBUTIONS.get(module, module)
+        with suppress(PackageNotFoundError):  # installed under another name, as `onnxruntime-gpu` is
+            yield name, _version(name)
 
 
 def _written(plan: Plan) -> dict[str, Any]:

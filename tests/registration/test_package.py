@@ -3,6 +3,8 @@
 import hashlib
 import io
 import shutil
+import subprocess
+import sys
 import zipfile
 
 import geopandas
@@ -151,3 +153,14 @@ def test_what_would_not_verify_or_would_leak_is_refused(home, cli):
     assert refused("estimates.tex has changed")
     ROWS[1:].to_csv(home / "rows.csv", index=False)
     assert refused("`rows.csv` is missing, or has changed")
+
+
+def test_the_packed_software_alone_verifies_a_study_that_needs_an_extra(home):
+    xarray = pytest.importorskip("xarray")
+    run(home, "data: {table: rows.csv}")
+    _, there = unpacked(home)
+    assert f"xarray=={xarray.__version__}" in (there / "requirements.txt").read_text().split()
+    shutil.unpack_archive(next(there.glob("software/*.whl")), there / "installed", "zip")
+    command = [sys.executable, "-m", "studyspec", "verify", there / "results"]
+    done = subprocess.run(command, cwd=there / "installed", capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 import studyspec
+from studyspec.report.appendix import MANUAL
 
 
 def pinned_versions(used: Mapping[str, str]) -> dict[str, str]:
@@ -45,6 +46,8 @@ def own_wheel() -> tuple[str, bytes]:
         for path in sorted(root.rglob("*"))
         if path.is_file() and "__pycache__" not in path.parts
     }
+    # An editable install has the manual, which the report quotes, beside the package.
+    files |= {f"studyspec/manual/{page.name}": page.read_bytes() for page in sorted(MANUAL.glob("*.md"))}
     told = {
         "METADATA": (installed.read_text("METADATA") or "").partition("\n\n")[0] + "\n",
         "entry_points.txt": installed.read_text("entry_points.txt") or "",
