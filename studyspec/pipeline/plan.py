@@ -90,8 +90,6 @@ def _declared_node(declaration: Declaration, study: BaseStudy, at: KeyPath) -> N
             f"`{show(call)}` has too many unnamed arguments", "Name them, as in `labels=survey`.", at
         )
     own = {key: keys.pop(key) for key in _OF_THE_NODE if key in keys}
-    if isinstance(own.get("when"), float):
-        own["when"] = f"{own['when']:g}"
     if call.function == "g":
         value = {"value": show(call.arguments[1])} if len(call.arguments) == 2 else {}
         return validate(Node, {"direct": {"imagery": source, **value, **keys}, **own}, at)

@@ -7,10 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     Field,
-    PlainSerializer,
-    PlainValidator,
     StringConstraints,
-    WithJsonSchema,
     field_validator,
     model_validator,
 )
@@ -23,23 +20,11 @@ from studyspec.spec.data import FileSource, Pinned, Table
 from studyspec.spec.datasets import InMemory, by_content
 from studyspec.spec.direct import PixelExpression
 from studyspec.spec.expression import parse_expression
-from studyspec.spec.quantities import Distance, Duration, PatchSize, Span, parse_span
+from studyspec.spec.quantities import DateOrColumn, Distance, Duration, PatchSize, Span
 from studyspec.spec.sensors import find_sensor, sensors
 from studyspec.spec.sensors.catalogues import COLLECTIONS
 from studyspec.spec.sensors.records import Sensor
 from studyspec.spec.syntax import Constant, variables
-
-
-def _date_or_column(value: Any) -> Span | str:
-    return value if isinstance(value, str) and re.match(r"[^\W\d]", value) else parse_span(value)
-
-
-DateOrColumn = Annotated[
-    Span | str,
-    PlainValidator(_date_or_column),
-    PlainSerializer(str),
-    WithJsonSchema({"type": ["string", "integer"], "examples": ["2011-03-01", 2011, "sowing_date"]}),
-]
 
 
 class Window(Model):

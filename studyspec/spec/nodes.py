@@ -1,8 +1,8 @@
 """The `nodes` section: how each variable of the DAG is measured."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema, model_validator
+from pydantic import Field, model_validator
 
 from studyspec.spec.base import Model, Name, Number
 from studyspec.spec.direct import Direct
@@ -10,27 +10,14 @@ from studyspec.spec.encoders import Pretrained
 from studyspec.spec.indirect import Indirect
 from studyspec.spec.labels import LabelSource
 from studyspec.spec.onnx import Exported
-from studyspec.spec.quantities import Distance, Span, parse_span
+from studyspec.spec.quantities import DateOrColumn, Distance
 from studyspec.spec.vector import Vector
-
-
-def _date_or_column(value: Any) -> Span | str:
-    names_a_column = isinstance(value, str) and value and not value.strip()[:1].isdigit()
-    return value if names_a_column else parse_span(value)
-
-
-When = Annotated[
-    Span | str,
-    PlainValidator(_date_or_column),
-    PlainSerializer(str),
-    WithJsonSchema({"type": ["string", "integer"], "examples": ["2011-03-01", 2011, "start_date"]}),
-]
 
 Kind = Literal["column", "latent", "direct", "proxy", "predicted"]
 
 
 class Node(Model):
-    """A variable. Without `column`, `latent`, `direct` or `indirect` it is the table column of its name."""
+    """A variable. Without `column`, `latent`, `direct`, `indirect` or `vector` it is the table column of its name."""
 
     column: Name | None = Field(None, description="A table column under another name.")
     latent: bool = Field(False, description="The node is unobserved.")
@@ -41,7 +28,9 @@ class Node(Model):
     vector: Vector | None = Field(
         None, description="Read off a vector layer: inside it, or the distance to it."
     )
-    when: When | None = Field(None, description="When it starts: a date, a year, or a column of either.")
+    when: DateOrColumn | None = Field(
+        None, description="When it starts: a date, a year, or a column of either."
+    )
     scale: Distance | None = Field(None, description="Its size on the ground.")
     sensitive: bool = Field(False, description="Warn if image features reveal it.")
     categorical: bool = Field(False, description="Its labels are numbers that stand for classes.")

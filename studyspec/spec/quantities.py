@@ -119,6 +119,10 @@ class Span:
 
 
 def parse_span(value: Any) -> Span:
+    if isinstance(value, float) and str(value).endswith(".1"):  # as a number, 2011.10 has lost its zero
+        raise ValueError(f"`{value}` may be January or October.\nWrite `{value:.0f}-01` or `{value:.0f}-10`.")
+    if isinstance(value, float) and value.is_integer():  # as a formula holds it
+        value = int(value)
     text = value.date().isoformat() if isinstance(value, datetime) else str(value).strip()
     text = re.sub(r"^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1-\2-\3", text)
     match = re.fullmatch(r"([12][0-9]{3})(?:[-/.]([0-9]{1,2})(?:[-/.]([0-9]{1,2}))?)?", text)
@@ -131,6 +135,11 @@ def parse_span(value: Any) -> Span:
         raise ValueError(f"`{value}` is not a date: {error}") from None
     month = int(match[2] or 12)
     return Span(first, date(year, month, int(match[3] or calendar.monthrange(year, month)[1])))
+
+
+def _date_or_column(value: Any) -> Span | str:
+    names_a_column = isinstance(value, str) and value and not value.strip()[:1].isdigit()
+    return value if names_a_column else parse_span(value)
 
 
 def _text(*examples: str) -> WithJsonSchema:
@@ -148,4 +157,10 @@ Date = Annotated[
     PlainValidator(parse_span),
     PlainSerializer(str),
     WithJsonSchema({"type": ["string", "integer"], "examples": ["2011-03-01", 2011]}),
+]
+DateOrColumn = Annotated[
+    Span | str,
+    PlainValidator(_date_or_column),
+    PlainSerializer(str),
+    WithJsonSchema({"type": ["string", "integer"], "examples": ["2011-03-01", 2011, "start_date"]}),
 ]

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import studyspec as ss
 from studyspec.pipeline.loading import parse_study
+from studyspec.pipeline.plan import make_plan
 from studyspec.pipeline.reference_page import reference_text
 from studyspec.pipeline.schema import schema_text
 from studyspec.spec.quantities import format_distance, parse_distance, parse_period, parse_side, parse_span
@@ -42,6 +43,8 @@ def findings(text, tmp_path):
         ("dag: [y ~ d + rain]\nanalyses:\n  main: {formula: y ~ d + rian}", 6, "Did you mean `rain`"),
         ("nodes:\n  x: {direct: {imagery: base}}", 5, "no imagery `base`"),
         ("nodes:\n  x: {when: 2011-13-01}", 5, "not a date"),
+        ("nodes:\n  x: {when: 2011.10}", 5, "January or October"),
+        ("imagery:\n  a:\n    window: {start: 2011, end: 2011.10}", 6, "January or October"),
         ("nodes:\n  x: {column: a, latent: true}", 5, "cannot have both"),
         ("imagery:\n  a: {bands: [r, n], mask: r > 1, n}", 5, "put quotes"),
         ("imagery:\n  a:\n    scenes: *.tif", 6, "quotes"),
@@ -90,6 +93,12 @@ def test_yaml_traps_keep_their_meaning():
     )
     assert (study.name, study.seed, study.data.unit, study.data.table) == ("no", 1000, "NO", "my data/t.csv")
     assert (study.imagery["b"].resolution, str(study.imagery["b"].patch)) == (30, "64 px")
+
+
+def test_a_date_in_a_formula_may_be_a_number():
+    formula = 'y ~ d + f("A*", name=a, when=20110301, trained_until=2009)'
+    node = make_plan(parse_study(f"{HEAD}analyses: {{main: {{formula: '{formula}'}}}}")).nodes["a"]
+    assert (str(node.when), str(node.indirect.trained_until)) == ("2011-03-01", "2009")
 
 
 def test_equal_quantities_are_equal():
