@@ -20,7 +20,7 @@ from scipy.ndimage import gaussian_filter
 
 import studyspec as ss
 from benchmarks.harness import Case, print_table
-from benchmarks.scenes import again, empty_cache, on_all_cores, prepare, read_afresh, scratch
+from benchmarks.scenes import empty_cache, prepare, read_afresh, scratch, three_ways
 
 PIXEL, MOTIF = 0.00025, 1000
 IMAGERY = {"gfc": {"scenes": "*.tif", "sensor": "hansen-gfc"}}
@@ -81,9 +81,7 @@ def cases():
         lambda ours, theirs: np.testing.assert_allclose(ours, theirs, atol=1e-5),
         5,
     )
-    yield case
-    yield again(case)
-    yield on_all_cores(case)
+    yield from three_ways(case)
 
 
 def write_parks(folder, degrees):

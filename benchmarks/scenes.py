@@ -105,3 +105,7 @@ def on_all_cores(case):
     return replace(
         case, name="The same, ours on all cores", ours=lambda: case.ours(threads=None), target=None
     )
+
+
+def three_ways(case):
+    return case, again(case), on_all_cores(case)

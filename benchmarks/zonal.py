@@ -9,7 +9,7 @@ import shapely
 from exactextract import exact_extract
 
 from benchmarks.harness import Case, print_table
-from benchmarks.scenes import GRID, UTM, again, on_all_cores, prepare, read_afresh, scratch
+from benchmarks.scenes import GRID, UTM, prepare, read_afresh, scratch, three_ways
 
 SIZE, BANDS, POLYGONS = 3000, 64, 1000
 
@@ -46,9 +46,7 @@ def cases():
         lambda ours, theirs: np.testing.assert_allclose(ours, theirs, atol=1e-5),
         3,
     )
-    yield case
-    yield again(case)
-    yield on_all_cores(case)
+    yield from three_ways(case)
 
 
 if __name__ == "__main__":

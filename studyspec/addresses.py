@@ -63,7 +63,7 @@ def public_url(url: str) -> str:
     path, _, query = rest.partition("?")
     path = re.sub(r"(?i);j?sessionid=[^/;]*", "", path)
     query, fragment = _parameters(query), _parameters(fragment) if "=" in fragment else fragment
-    return path + f"?{query}" * bool(query) + f"#{fragment}" * bool(fragment)
+    return path + (f"?{query}" if query else "") + (f"#{fragment}" if fragment else "")
 
 
 def _parameters(query: str) -> str:

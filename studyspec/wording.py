@@ -1,7 +1,8 @@
 """Lists, counts and names, as messages spell them."""
 
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from studyspec.errors import in_words
 from studyspec.spec.quantities import format_distance
@@ -17,6 +18,12 @@ def listed(names: Iterable[object], most: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def unused_name(name: str, taken: Container[str], joint: str = "-", longest: int = 999) -> str:
+    """The name, or else the first of `name-2`, `name-3` and so on that is not taken."""
+    ends = (f"{joint}{number}" if number > 1 else "" for number in itertools.count(1))
+    return next(each for end in ends if (each := name[: longest - len(end)] + end) not in taken)
 
 
 def as_markdown(text: str) -> str:

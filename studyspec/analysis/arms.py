@@ -22,8 +22,7 @@ def treated_rows(analysis: AnalysisPlan, data: Data, *, assigned: bool = False) 
     from studyspec.analysis.terms import term_values
     from studyspec.data.values import is_binary
 
-    formula = analysis.formula
-    term = formula.instruments[0] if assigned and formula.instruments else formula.treatment
+    term = analysis.formula.assigned if assigned else analysis.formula.treatment
     try:
         values = term_values(term, data.measured.frame, (), missing=True)
     except StudyError:  # building the design has reported it, or the term is a lag

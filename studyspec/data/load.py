@@ -21,7 +21,7 @@ from studyspec.data.sample import Sample
 from studyspec.data.spellings import one_spelling
 from studyspec.data.tables import read_table, tidy_table
 from studyspec.data.value_labels import has_labels
-from studyspec.data.values import codes, column, name_rows
+from studyspec.data.values import codes, column, complete_column, name_rows
 from studyspec.errors import StudyspecError, invalid_data, invalid_study
 from studyspec.findings import KeyPath
 from studyspec.spec.data import EVERY_COLUMN, ROW_NUMBER, Data, FileSource, Table
@@ -78,13 +78,15 @@ def load_sample(
     if spec.unit_area:
         table[spec.unit_area] = _hectares(places, table, spec.unit_area)
     time, periods = (
-        rank_periods(_complete(table, spec.time, "time"), ("data", "time"), spec.period)
+        rank_periods(
+            complete_column(table, spec.time, "time", ("data", "time")), ("data", "time"), spec.period
+        )
         if spec.time
         else (None, None)
     )
     if spec.unit in table:
         require_whole_identifiers(table[spec.unit], doubts, ("data", "unit"))
-    unit = codes(_complete(table, spec.unit, "unit")) if spec.unit else None
+    unit = codes(complete_column(table, spec.unit, "unit", ("data", "unit"))) if spec.unit else None
     in_order = unit is not None and in_panel_order(unit, time)
     if unit is not None and not in_order:
         _require_one_row_each(table, spec, unit, time)
@@ -206,14 +208,6 @@ def _hectares(places: Places | None, table: pd.DataFrame, name: str) -> np.ndarr
 
     shapes, of_row = distinct_objects(places.polygons)
     return ground_areas(shapes, places.crs)[of_row] / 10_000
-
-
-def _complete(table: pd.DataFrame, name: str, key: str) -> pd.Series:
-    values = column(table, name, ("data", key))
-    if (blank := values.isna().to_numpy()).any():
-        hint = f"Every row needs its {key}. Fill it in, or delete the row if it is a note or a total."
-        raise invalid_data(f"`{name}` is empty in {name_rows(table.index, blank)}", hint, ("data", key))
-    return values
 
 
 def _require_one_row_each(table: pd.DataFrame, spec: Data, unit: np.ndarray, time: np.ndarray | None) -> None:

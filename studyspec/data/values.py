@@ -23,6 +23,15 @@ def column(table: pd.DataFrame, name: str, at: KeyPath = ()) -> pd.Series:
     return table[name]
 
 
+def complete_column(table: pd.DataFrame, name: str, role: str, at: KeyPath = ()) -> pd.Series:
+    """A column that may have no blank, since it gives each row its ``role``."""
+    values = column(table, name, at)
+    if (blank := values.isna().to_numpy()).any():
+        hint = f"Every row needs its {role}. Fill it in, or delete the row if it is a note or a total."
+        raise invalid_data(f"`{name}` is empty in {name_rows(table.index, blank)}", hint, at)
+    return values
+
+
 def name_rows(index: pd.Index, chosen: np.ndarray) -> str:
     """The first of the chosen rows, counted from 1 below the header, and how many more there are."""
     rows = np.sort(index[np.asarray(chosen)].to_numpy())

@@ -156,17 +156,16 @@ class FittedAnalysis:
         >>> [round(end, 2) for end in ss.fit("y ~ d", table)["main"].confint(0.9)]
         [1.61, 2.39]
         """
-        own = self.conf_low, self.conf_high
         if level is None or level == self.level:
-            return own
+            return self.conf_low, self.conf_high
         if not 0 < level < 1:
             raise StudyspecError(f"`level` must lie between 0 and 1, such as 0.9, but it is {level}.")
-        same, other = (t_interval(self.estimate, self.std_error, self.df, at) for at in (self.level, level))
-        if not math.dist(own, (same.conf_low, same.conf_high)) <= 1e-6 * same.width:
+        if not is_t_interval(self._result, self.df, self.level):
             raise StudyspecError(
                 f"The interval of `{self.name}` does not follow from its standard error alone. "
                 f"Run the analysis again with `level: {level}`."
             )
+        other = t_interval(self.estimate, self.std_error, self.df, level)
         return other.conf_low, other.conf_high
 
     def frame(self, name: str) -> pd.DataFrame:
@@ -236,6 +235,14 @@ class FittedAnalysis:
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+
+def is_t_interval(entry: Stated, df: float, level: float) -> bool:
+    """Whether its interval is the estimate ± t standard errors. A ``df`` of NaN is a stored infinity."""
+    usual = t_interval(entry.estimate, entry.std_error, math.inf if math.isnan(df) else df, level)
+    return (
+        math.dist((entry.conf_low, entry.conf_high), (usual.conf_low, usual.conf_high)) <= 1e-6 * usual.width
+    )
 
 
 class _Text(str):

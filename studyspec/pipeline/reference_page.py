@@ -40,7 +40,8 @@ def _default(field: dict[str, Any]) -> str:
 def _kind(field: dict[str, Any], order: list[str]) -> str:
     if "$ref" in field:
         name = field["$ref"].rpartition("/")[2]
-        order += [name] * (name not in order)
+        if name not in order:
+            order.append(name)
         return f"[{name}](#{name.lower()})"
     if options := field.get("anyOf") or field.get("oneOf"):
         return " or ".join(

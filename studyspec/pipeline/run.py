@@ -24,6 +24,7 @@ from studyspec.pipeline.variants import check_variants, run_variants
 from studyspec.registration.deviations import deviations, method_deviations
 from studyspec.results.record import find
 from studyspec.results.study import VariantEstimate, Variants
+from studyspec.spec.plan import Plan
 from studyspec.spec.study import BaseStudy
 
 
@@ -40,16 +41,13 @@ def run_study(
 ) -> Result:
     """Raises StudyError, with every finding so far, where the study or its data leave nothing to report.
 
-    ``recorded`` enters it in a registered study's ledger. A run that is repeated has no lock, and is told what that
-    gave it the first time: the ``known`` deviations, and each analysis's registered ``periods``.
+    ``recorded`` enters it in a registered study's ledger. A rerun by `verify` has no lock, so it is given what
+    the lock gave the first run: the ``known`` deviations, and each analysis's registered ``periods``.
     """
     review = Review(study, all_checks())
     data = recording = None
     with review.collecting():
-        plan = review_study(review)
-        for name in plan.analyses.keys() & (periods or {}).keys():
-            dated = replace(plan.analyses[name], registered_periods=frozenset((periods or {})[name]))
-            plan = replace(plan, analyses={**plan.analyses, name: dated})
+        plan = _with_periods(review_study(review), periods or {})
         review.add([*known, *deviations(plan, inputs=True, given=given)])
         recording = Recording.start(plan, given) if recorded and not blind else None
         if study.variants:  # a misspelt one stops the run before anything is measured
@@ -99,12 +97,8 @@ def run_study(
         item.check == "deviation" and item.blocks and not item.analysis for item in review.findings
     )
     if study.variants and not blind and not deviates:  # a variant has no lock, and would show the estimate
-        add(
-            None,
-            partial(
-                run_variants, plan, standing(), review, partial(run_study, given=given, scheduler=scheduler)
-            ),
-        )
+        rerun = partial(run_study, given=given, scheduler=scheduler)
+        add(None, partial(run_variants, plan, standing(), review, rerun))
     varied = (each for _, added in additions if (rows := find(added.results, Variants)) for each in rows.root)
     estimated = [each for each in varied if isinstance(each, VariantEstimate)]
     runs = recording.finish(review, estimates, estimated) if recording else None
@@ -115,3 +109,11 @@ def run_study(
         design.layout.cache.clear()
     release_freed(len(data.sample))
     return Result(plan, fits, review, kept, runs)
+
+
+def _with_periods(plan: Plan, periods: Mapping[str, Sequence[str]]) -> Plan:
+    analyses = {
+        name: replace(analysis, registered_periods=frozenset(periods[name])) if name in periods else analysis
+        for name, analysis in plan.analyses.items()
+    }
+    return replace(plan, analyses=analyses)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from studyspec.checks.review import Review
 from studyspec.data.load import load_sample
-from studyspec.data.values import codes, column, name_rows, numbers
+from studyspec.data.values import codes, complete_column, name_rows, numbers
 from studyspec.errors import StudyError, StudyspecError, invalid_data
 from studyspec.extensions.sampling.choice import Frame, LabelChoice, choose
 from studyspec.measurement.columns import finite
@@ -59,7 +59,7 @@ def sample_study(
         else np.full(len(table), np.nan)
         for name, source in sources.items()
     }
-    group = np.arange(len(table)) if by is None else codes(_filled(table, by))
+    group = np.arange(len(table)) if by is None else codes(complete_column(table, by, "group"))
     names = table[[name for name in (study.data.unit, study.data.time) if name]]
     if not study.data.unit:
         names = pd.DataFrame({"row": table.index + 1}, table.index)
@@ -108,16 +108,9 @@ def _unlabelled(node: Node) -> Node:
     return node.model_copy(update={"indirect" if node.indirect else "direct": measure})
 
 
-def _filled(table: pd.DataFrame, name: str) -> pd.Series:
-    values = column(table, name)
-    if (blank := values.isna().to_numpy()).any():
-        raise invalid_data(f"`{name}` is empty in {name_rows(table.index, blank)}", "Every row needs it.")
-    return values
-
-
 def _costs(table: pd.DataFrame, name: str, group: np.ndarray) -> np.ndarray:
     """(draws,)"""
-    values = numbers(_filled(table, name))
+    values = numbers(complete_column(table, name, "cost"))
     if (unfit := ~(np.isfinite(values) & (values > 0))).any():
         raise invalid_data(f"the cost `{name}` is not above zero in {name_rows(table.index, unfit)}")
     if (costs := group_values(values, group)) is None:

@@ -32,9 +32,8 @@ def simulate_study(
     if not study.analyses:
         raise StudyspecError("The study has no `analyses`, so there is no effect to simulate.")
     if only is not None and only not in study.analyses:
-        raise StudyspecError(
-            f"The study has no analysis `{only}`. {did_you_mean(only, study.analyses)}".strip()
-        )
+        hint = did_you_mean(only, study.analyses)
+        raise StudyspecError(f"The study has no analysis `{only}`. {hint}".strip())
     plan, review, data, unread = _prepared(study, given, blind)
     withheld = review.withheld(plan)
     found, skipped = {}, {}

@@ -48,6 +48,10 @@ class Change:
         return f"`{self.place}` changes from {brief(old)} to {brief(new)}"
 
 
+Placed = tuple[KeyPath, Change]
+"""A change, with its place in the study file."""
+
+
 def brief(value: Any) -> str:
     """A value on one line, without the keys that are empty or hold their defaults."""
     if isinstance(value, dict):

@@ -1,16 +1,15 @@
 """How a study stands against its registration."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from studyspec.addresses import map_texts, public_text
 from studyspec.analysis.arms import has_arms
-from studyspec.findings import Finding, KeyPath, NotEvaluated
-from studyspec.registration.changes import Change, changes
+from studyspec.findings import Finding, NotEvaluated
+from studyspec.registration.changes import Change, Placed, changes
 from studyspec.registration.doses import method_changes
 from studyspec.registration.ledger import LEDGER, DamagedLedger, Ledger, read_ledger
-from studyspec.registration.lock import DamagedLock, Lock, lock_of
+from studyspec.registration.lock import DamagedLock, Lock, lock_of, sound_lock
 from studyspec.registration.meaning import meaning, public_meaning
 from studyspec.spec.plan import Plan
 
@@ -19,9 +18,6 @@ if TYPE_CHECKING:
 
     from studyspec.analysis.build import AnalysisDesign
     from studyspec.results.study import RunsRecorded
-
-Placed = tuple[KeyPath, Change]
-"""A change, with its place in the study file."""
 
 
 def unamended(
@@ -78,7 +74,7 @@ def method_deviations(
     plan: Plan, designs: Mapping[str, "AnalysisDesign"]
 ) -> Iterator[Finding | NotEvaluated]:
     """Those that depend on whether a treatment is a dose, which only its analysis's design shows."""
-    lock = _sound_lock(plan)
+    lock = sound_lock(plan.study)
     for name, binary, found in method_changes(plan, lock.current) if lock else ():
         if name not in designs:
             kind = "binary" if binary else "a dose"
@@ -112,17 +108,11 @@ def _is_registered(lock: Lock, change: Change) -> bool:
     return any(each.sha256.startswith(str(change.old).removeprefix("sha256 ")) for each in registered)
 
 
-def _sound_lock(plan: Plan) -> Lock | None:
-    with suppress(DamagedLock):  # `deviations` reports it
-        return lock_of(plan.study)
-    return None
-
-
 def standing(
     plan: Plan, findings: Sequence[Finding], runs: "RunsRecorded | None" = None
 ) -> dict[str, Any] | None:
     """The entry `registration` of `results.json`; None for a study that is not registered."""
-    if (lock := _sound_lock(plan)) is None:
+    if (lock := sound_lock(plan.study)) is None:
         return None
     told = {"date", "reason", "changes", "sha256"}
     return {

@@ -29,7 +29,7 @@ from studyspec.imagery.encoders import weights_hash
 from studyspec.imagery.sources.files import find_files
 from studyspec.imagery.sources.listing import listed_files
 from studyspec.imagery.sources.remote import is_remote
-from studyspec.registration.changes import Change
+from studyspec.registration.changes import Change, Placed
 from studyspec.registration.lock import Entry, Input
 from studyspec.registration.meaning import is_of_type
 from studyspec.spec.chips import Chips
@@ -174,9 +174,7 @@ def _as_text(values: pd.Series) -> pd.Series:
     return _comparable(values).astype(str).fillna("").str.removesuffix(".0")
 
 
-def input_changes(
-    plan: Plan, entry: Entry, given: pd.DataFrame | None = None
-) -> Iterator[tuple[KeyPath, Change]]:
+def input_changes(plan: Plan, entry: Entry, given: pd.DataFrame | None = None) -> Iterator[Placed]:
     """What differs in the registered files and weights, each with its place in the study file.
 
     ``given`` stands in for `data.table`.
@@ -197,7 +195,7 @@ def input_changes(
             yield plan.node_at(name), Change(("encoders", name), _short(digest), _short(weights[name]))
 
 
-def recorded_changes(plan: Plan, entry: Entry, now: Mapping[str, Input]) -> Iterator[tuple[KeyPath, Change]]:
+def recorded_changes(plan: Plan, entry: Entry, now: Mapping[str, Input]) -> Iterator[Placed]:
     """How the inputs that are there differ from an entry's. A data frame and `data.table` stand for each other."""
     files, tables = named_files(plan) if now else {}, _table_names(plan)
     for name, found in now.items():
@@ -209,8 +207,9 @@ def recorded_changes(plan: Plan, entry: Entry, now: Mapping[str, Input]) -> Iter
                 columns = {key: periods for key, periods in columns.items() if key in found.columns}
             altered = _altered(columns, found.columns)
             if was.sha256 != found.sha256 and (altered or not (was.columns or name == FRAME)):
-                new = _short(found.sha256) + "," * bool(altered) if name != FRAME else "a data frame"
-                new += f" with other values in {listed(altered)}" if altered else ""
+                new = "a data frame" if name == FRAME else _short(found.sha256)
+                if altered:
+                    new += f"{'' if name == FRAME else ','} with other values in {listed(altered)}"
                 yield at, Change(("inputs", name), _short(was.sha256), new)
                 break
             if name == FRAME == known:  # it was compared with the file when it was pinned, or amended since

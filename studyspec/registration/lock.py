@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -130,6 +131,13 @@ def lock_of(study: BaseStudy) -> Lock | None:
         if renamed or lock.study_file == path.name or lock.current.plan.get("name") == study.name
         else None
     )
+
+
+def sound_lock(study: BaseStudy) -> Lock | None:
+    """None also for a damaged one, which the check `deviation` reports."""
+    with suppress(DamagedLock):
+        return lock_of(study)
+    return None
 
 
 def lock_text(lock: Lock) -> str:

@@ -25,19 +25,9 @@ from studyspec.spec.plan import AnalysisPlan, Plan
 from studyspec.spec.quantities import Side, Span
 
 UNORDERED = frozenset(
-    {"analyses", "by", "cluster", "columns", "exact", "features", "for", "mediators", "missing", "nodes"}
-    | {
-        "scenes",
-        "classes",
-        "shows",
-        "sidecars",
-        "strata",
-        "refuters",
-        "benchmarks",
-        "erase",
-        "placebo_outcomes",
-        "placebo_dates",
-    }
+    {"analyses", "benchmarks", "by", "classes", "cluster", "columns", "erase", "exact", "features", "for"}
+    | {"mediators", "missing", "nodes", "placebo_dates", "placebo_outcomes", "refuters", "scenes", "shows"}
+    | {"sidecars", "strata"}
 )
 """Lists whose order means nothing. Any other list is taken as ordered, so that no change can be missed."""
 

@@ -1,9 +1,8 @@
 """The periods whose outcomes a study had when it was registered."""
 
-from contextlib import suppress
 from dataclasses import replace
 
-from studyspec.registration.lock import DamagedLock, Entry, lock_of
+from studyspec.registration.lock import Entry, sound_lock
 from studyspec.spec.expression import parse_expression
 from studyspec.spec.plan import AnalysisPlan, Plan
 from studyspec.spec.syntax import variables
@@ -11,10 +10,8 @@ from studyspec.spec.syntax import variables
 
 def with_registered_periods(plan: Plan) -> Plan:
     """Each analysis is dated by the first entry of the lock that has it. An amendment does not date it again."""
-    data, lock, analyses = plan.study.data, None, dict(plan.analyses)
-    with suppress(DamagedLock):  # `deviations` reports it
-        lock = lock_of(plan.study)
-    if lock is None or data.time is None:
+    lock, analyses = sound_lock(plan.study), dict(plan.analyses)
+    if lock is None or plan.study.data.time is None:
         return plan
     for name, analysis in plan.analyses.items():
         if entry := next((each for each in lock.entries if name in each.plan.get("analyses", ())), None):

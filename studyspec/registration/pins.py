@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from studyspec.addresses import public_value, public_values
-from studyspec.findings import KeyPath
-from studyspec.registration.changes import Change
+from studyspec.registration.changes import Change, Placed
 from studyspec.registration.lock import Entry, Scenes
 from studyspec.spec.plan import Plan
 from studyspec.wording import counted, listed
@@ -37,7 +36,7 @@ def record_scenes(scenes: Sequence[Mapping[str, Any]], rows: int) -> Scenes:
     )
 
 
-def scene_changes(plan: Plan, pins: Entry, read: Mapping[str, Scenes]) -> Iterator[tuple[KeyPath, Change]]:
+def scene_changes(plan: Plan, pins: Entry, read: Mapping[str, Scenes]) -> Iterator[Placed]:
     """A new scene is no change if it comes with new rows, or shows a later period."""
     for name, now in read.items():
         if (was := pins.scenes.get(name)) is None:

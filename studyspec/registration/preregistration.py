@@ -1,19 +1,18 @@
 """`preregistration.md`: a plan in words, under the headings of a secondary-data preregistration."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from studyspec.analysis.roles import outcomes
 from studyspec.findings import Finding
-from studyspec.registration.changes import brief
 from studyspec.registration.lock import LOCK, Entry
+from studyspec.registration.markdown import markdown_code, markdown_table, markdown_text
 from studyspec.registration.meaning import Keys, meaning
 from studyspec.spec.data import Data
 from studyspec.spec.estimator_choice import default_estimator, settle_method
 from studyspec.spec.plan import AnalysisPlan, Plan
-from studyspec.wording import as_markdown, listed
+from studyspec.wording import listed
 
 if TYPE_CHECKING:
     from studyspec.extensions.simulation.results import SimulatedAnalysis
@@ -40,27 +39,6 @@ _TOLD_ELSEWHERE = (
     "analyses",
     "waive",
 )
-
-
-def markdown_text(value: object) -> str:
-    """Users' text stays text: it can start no link, tag, list, heading or formula. `Names` keep their code type."""
-    parts = re.split(r"(?<!`)(`[^`]+`)(?!`)", " ".join(str(value).split()))
-    parts[::2] = map(as_markdown, parts[::2])
-    return re.sub(r"^(\d+(?=[.)] )|(?=[-+]))", r"\1\\", "".join(parts))
-
-
-def markdown_code(value: Any) -> str:
-    return "`" + " ".join(brief(value).replace("`", "'").split()) + "`"
-
-
-def _cell(value: object) -> str:
-    """Only in a table must a bar be escaped even in code type."""
-    return re.sub(r"(?<!\\)\|", r"\\|", markdown_text(value))
-
-
-def markdown_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
-    lines = ["| " + " | ".join(map(_cell, row)) + " |" for row in rows]
-    return "\n".join([f"| {' | '.join(header)} |", "|---" * len(header) + "|", *lines]) if lines else ""
 
 
 def _settings(keys: Mapping[str, Any], without: Sequence[str] = ()) -> str:

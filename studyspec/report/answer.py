@@ -73,15 +73,11 @@ def _measured(content: Content) -> Answer:
     trust = []
     for name, summary in content.results.measurements.items():
         if summary.accuracy is not None:
-            measure, shown = (
-                "an accuracy",
-                {key: wording.percent(value) for key, value in summary.accuracy.items()},
-            )
+            measure = "an accuracy"
+            shown = {key: wording.percent(value) for key, value in summary.accuracy.items()}
         else:
-            measure, shown = (
-                "an R²",
-                {key: wording.fixed(value, 2) for key, value in (summary.r2 or {}).items()},
-            )
+            measure = "an R²"
+            shown = {key: wording.fixed(value, 2) for key, value in (summary.r2 or {}).items()}
         if scores := [
             f"{text} {glossary.HELD_OUT[key]}" for key, text in shown.items() if text != wording.DASH
         ]:

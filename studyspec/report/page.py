@@ -63,8 +63,7 @@ def render(content: Content, parts: Parts) -> str:
 def gather(content: Content, parts: Parts) -> Sections:
     own = [section for part in (design, imagery, sample, models) for section in part.sections(content)]
     for key, value in content.results.entries.items():
-        if key in parts:
-            own += parts[key].sections(value, Context(content))
+        own += parts[key].sections(value, Context(content))
     own += variants.sections(content)
     entries = content.results.analyses
     estimated = sorted(entries, key=lambda name: entries[name].role != "primary")

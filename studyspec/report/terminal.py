@@ -44,7 +44,7 @@ def lines(content: Content, parts: Parts) -> Iterator[tuple[str, bool]]:
 
 def _added(entries: Entries, context: Context, parts: Parts) -> Iterator[Line]:
     for key, value in entries.items():
-        if key in parts and (write := parts[key].lines):
+        if write := parts[key].lines:
             yield from write(value, context)
 
 

@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator
-
+from studyspec.spec.base import parsed_by
 from studyspec.spec.expression import parse_expression
 from studyspec.spec.syntax import Call, Tree, Variable, parse, show
 
@@ -24,9 +23,4 @@ def parse_aggregate(text: str) -> tuple[str, Tree | None]:
     )
 
 
-def _checked(text: str) -> str:
-    parse_aggregate(text)
-    return text
-
-
-Aggregate = Annotated[str, AfterValidator(_checked)]
+Aggregate = Annotated[str, parsed_by(parse_aggregate)]

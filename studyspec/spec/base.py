@@ -1,8 +1,9 @@
 """What every part of a study file has in common."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 
 class Model(BaseModel):
@@ -77,6 +78,16 @@ def one_or_many(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    """For a text that must parse, and is kept as it was written."""
+
+    def checked(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(checked)
+
+
 def true_for_defaults(value: Any) -> Any:
     """Let `true` stand for a section with its default settings, and `false` for none."""
     return ({} if value else None) if isinstance(value, bool) else value
@@ -85,6 +96,11 @@ def true_for_defaults(value: Any) -> Any:
 Name = Annotated[str, StringConstraints(min_length=1)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(one_or_many, json_schema_input_type=Name | list[Name])]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
+Numbers = Annotated[
+    tuple[Number, ...],
+    BeforeValidator(one_or_many, json_schema_input_type=float | list[float]),
+    Field(min_length=1),
+]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_boolean)]

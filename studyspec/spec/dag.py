@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice, product
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator
 
@@ -37,18 +37,25 @@ def make_dag(
     )
 
 
-def _read(text: str) -> tuple[Pairs, Pairs, list[str], list[str]]:
-    """The arguments of `make_dag`, from `effect ~ cause + cause`, `a ~~ b`, a lone name, or dagitty's text."""
+class _Statement(NamedTuple):
+    """Its pairs are lazy, so that too many are refused before they are made."""
+
+    directed: Pairs = ()
+    bidirected: Pairs = ()
+    latent: Iterable[str] = ()
+    nodes: Iterable[str] = ()
+
+
+def _read(text: str) -> _Statement:
+    """From `effect ~ cause + cause`, `a ~~ b`, a lone name, or dagitty's text."""
     if is_dagitty(text):
-        parts = read_dagitty(text)
-        return parts.directed, parts.bidirected, parts.latent, parts.nodes
-    tree = parse(text)
-    match tree:
+        return _Statement(**vars(read_dagitty(text)))
+    match tree := parse(text):
         case Chain((left, right), ("~",)):
-            return product(_names(right), _names(left)), (), [], []
+            return _Statement(directed=product(_names(right), _names(left)))
         case Chain((left, right), ("~~",)):
-            return (), product(_names(left), _names(right)), [], _names(left)
-    return (), (), [], _names(tree)
+            return _Statement(bidirected=product(_names(left), _names(right)), nodes=_names(left))
+    return _Statement(nodes=_names(tree))
 
 
 def _names(tree: Tree) -> list[str]:
@@ -64,15 +71,15 @@ def _names(tree: Tree) -> list[str]:
 
 def combine(statements: Iterable[str], latent: Iterable[str] = ()) -> Dag:
     parts = [_read(statement) for statement in dict.fromkeys(statements)]
-    directed = list(islice((pair for part in parts for pair in part[0]), MAX_ARROWS + 1))
-    bidirected = list(islice((pair for part in parts for pair in part[1]), MAX_ARROWS + 1))
+    directed = list(islice((pair for part in parts for pair in part.directed), MAX_ARROWS + 1))
+    bidirected = list(islice((pair for part in parts for pair in part.bidirected), MAX_ARROWS + 1))
     if len(directed) + len(bidirected) > MAX_ARROWS:
         raise invalid_study(TOO_MANY_ARROWS, "Let one node stand for a set of columns.", ("dag",))
     return make_dag(
         directed,
         [(a, b) for a, b in bidirected if a != b],
-        (*latent, *(node for part in parts for node in part[2])),
-        (node for part in parts for node in part[3]),
+        (*latent, *(node for part in parts for node in part.latent)),
+        (node for part in parts for node in part.nodes),
     )
 
 

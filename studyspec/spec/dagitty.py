@@ -16,7 +16,7 @@ TOO_MANY_ARROWS = f"the graph has more than {MAX_ARROWS:,} arrows"
 
 @dataclass
 class Parts:
-    """What a text declares, in the order of the arguments of `make_dag`."""
+    """What a text declares."""
 
     directed: list[tuple[str, str]] = field(default_factory=list)
     bidirected: list[tuple[str, str]] = field(default_factory=list)

@@ -162,6 +162,11 @@ class Location(Model):
     )
 
 
+def _require_in_order(years: tuple[int, int] | None) -> None:
+    if years and not years[0] <= years[1] <= 9999:
+        raise ValueError("`years` is the first year and then the last")
+
+
 class Grid(Model):
     """Square cells of equal area as the units, in place of a table. Their columns are `cell`, `lon` and `lat`."""
 
@@ -178,8 +183,7 @@ class Grid(Model):
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
-        if self.years and not self.years[0] <= self.years[1] <= 9999:
-            raise ValueError("`years` is the first year and then the last")
+        _require_in_order(self.years)
         if isinstance(self.area, tuple):
             west, south, east, north = self.area
             if not (
@@ -238,8 +242,7 @@ class Data(Table):
             raise ValueError("`months` is the first month and then the last")
         if self.years and self.grid:
             raise ValueError("a grid has its own `years`.\nWrite them inside `grid`.")
-        if self.years and not self.years[0] <= self.years[1] <= 9999:
-            raise ValueError("`years` is the first year and then the last")
+        _require_in_order(self.years)
         return self
 
     @model_validator(mode="before")

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from studyspec.spec.base import Model, Name, Number, one_or_many
+from studyspec.spec.base import Model, Name, Numbers
 from studyspec.spec.expression import TERRAIN, Expression, allow, parse_expression
 from studyspec.spec.labels import LabelSpec
 from studyspec.spec.onnx import OnnxMeasure
@@ -24,11 +24,6 @@ def _without_text(text: str) -> str:
 
 
 PixelExpression = Annotated[Expression, AfterValidator(_without_text)]
-Codes = Annotated[
-    tuple[Number, ...],
-    BeforeValidator(one_or_many, json_schema_input_type=float | list[float]),
-    Field(min_length=1),
-]
 
 
 class MinPatch(Model):
@@ -66,7 +61,7 @@ class Direct(Model):
     min_patch: Annotated[
         MinPatch | None, BeforeValidator(_as_patch, json_schema_input_type=Area | MinPatch | None)
     ] = Field(None, description="The smallest patch of true pixels that counts, such as `1 ha`.")
-    classes: dict[Name, Codes] = Field(
+    classes: dict[Name, Numbers] = Field(
         {},
         description="Named classes, with their codes. Each becomes a node `<node>_<class>`: its share, "
         "or under `reduce: area` its hectares.",

@@ -63,10 +63,8 @@ def _either(names: Iterable[object]) -> str:
 
 def _require_dose(plan: AnalysisPlan) -> None:
     """Refuse a treatment that is not 0 or 1, where two arms are needed."""
-    treatment, comparison = (
-        show(plan.formula.treatment),
-        f"Write a comparison, such as `I({plan.treatment} > 0)`",
-    )
+    treatment = show(plan.formula.treatment)
+    comparison = f"Write a comparison, such as `I({plan.treatment} > 0)`"
     if plan.strategy.adoption and not plan.estimator.switching:
         ways = [f"`estimator: {other}`" for other in plan.strategy.estimators if other.switching]
         raise invalid_study(
@@ -132,15 +130,8 @@ def _require_terms(plan: AnalysisPlan) -> None:
         )
     if formula.controls and not estimator.controls:
         raise invalid_study(f"`{estimator}` takes no controls", "Remove them, or change the estimator.", at)
-    plain = plan.takes_interactions
-    for term in formula.controls:
-        if set(variables(term)) & set(plan.proxies) and not isinstance(term, Variable):
-            raise invalid_study(
-                f"`{show(term)}` needs one value for each row, which image features do not give",
-                "Write the node as a term of its own: the learner finds its form.",
-                at,
-            )
-        if plan.treatment in variables(term) and not plain and not _is_factor_of_treatment(plan, term):
+    for term in () if plan.takes_interactions else formula.controls:
+        if plan.treatment in variables(term) and not _is_factor_of_treatment(plan, term):
             raise invalid_study(
                 f"the control `{show(term)}` involves the treatment, so `{estimator}` cannot hold it fixed"
                 + (" without an instrument of its own" if plan.strategy.instrumented else ""),

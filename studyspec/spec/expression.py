@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import BeforeValidator
 
 from studyspec.errors import did_you_mean
+from studyspec.spec.base import parsed_by
 from studyspec.spec.syntax import (
     COMPARISONS,
     Call,
@@ -110,7 +111,7 @@ def allow(tree: Tree, functions: Mapping[str, tuple[int, int]] = FUNCTIONS) -> N
             least, most = functions[name]
             if keywords or not least <= len(arguments) <= most:
                 wanted = least if least == most else f"{least} or more" if most > 9 else f"{least} or {most}"
-                raise ValueError(f"`{function}()` takes {wanted} unnamed argument{'s' * (most > 1)}")
+                raise ValueError(f"`{function}()` takes {wanted} unnamed argument{'s' if most > 1 else ''}")
             if is_statistic(tree):
                 _allow_statistic(tree)
             elif name == "mean" and list(map(_is_condition, arguments)) == [False, True]:
@@ -157,10 +158,5 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
-def _checked(text: str) -> str:
-    parse_expression(text)
-    return text
-
-
-Expression = Annotated[str, BeforeValidator(_as_text), AfterValidator(_checked)]
+Expression = Annotated[str, BeforeValidator(_as_text), parsed_by(parse_expression)]
 """The text of an allowed expression, as the user wrote it."""

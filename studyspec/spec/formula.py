@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
 
-from pydantic import AfterValidator
-
+from studyspec.spec.base import parsed_by
 from studyspec.spec.expression import FUNCTIONS, STATISTICS, allow
 from studyspec.spec.syntax import (
     INDEX,
@@ -71,6 +70,11 @@ class Formula:
         return (self.treatment, *self.endogenous, *self.controls, *sloped, *self.instruments)
 
     @property
+    def assigned(self) -> Tree:
+        """What was assigned, whoever then took the treatment: the first instrument, or else the treatment."""
+        return self.instruments[0] if self.instruments else self.treatment
+
+    @property
     def offsets(self) -> tuple[Tree, ...]:
         """The controls whose coefficient is one."""
         return tuple(calls(self.controls, "offset"))
@@ -98,7 +102,7 @@ class Formula:
     def __str__(self) -> str:
         """One spelling, whatever the order in which the controls were written."""
         first = [] if self.instruments else [show(self.treatment, 6)]
-        terms = first + ["."] * self.dot + sorted(show(term, 6) for term in self.controls)
+        terms = first + (["."] if self.dot else []) + sorted(show(term, 6) for term in self.controls)
         text = f"{show(self.outcome)} ~ {' + '.join(terms) or 1}"
         text += "".join(sorted(f" - {show(term, 6)}" for term in self.removed))
         if self.fixed_effects:
@@ -376,12 +380,7 @@ def _fixed_effects(tree: Tree) -> tuple[tuple[tuple[str, ...], ...], tuple[tuple
     return tuple(dict.fromkeys(tuple(sorted(variables(effect))) for effect in effects)), tuple(sorted(slopes))
 
 
-def _checked(text: str) -> str:
-    parse_formula(text)
-    return text
-
-
-FormulaText = Annotated[str, AfterValidator(_checked)]
+FormulaText = Annotated[str, parsed_by(parse_formula)]
 
 
 def outcome_lags(formula: Formula, *terms: Tree) -> list[Tree]:

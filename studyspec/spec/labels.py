@@ -1,4 +1,4 @@
-"""Ground truth for a measured node, and which analyses it can correct."""
+"""Ground truth for a measured node."""
 
 from typing import Annotated, Any
 

@@ -5,15 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from studyspec.spec.base import Count, Model, Name, Names, Number, Whole, one_or_many
+from studyspec.spec.base import Count, Model, Name, Names, Number, Numbers, Whole, one_or_many
 from studyspec.spec.data import FileSource
 from studyspec.spec.quantities import Date
 
-Numbers = Annotated[
-    tuple[Number, ...],
-    BeforeValidator(one_or_many, json_schema_input_type=float | list[float]),
-    Field(min_length=1),
-]
 Classes = Annotated[tuple[Whole, ...], BeforeValidator(one_or_many, json_schema_input_type=int | list[int])]
 
 

@@ -1,4 +1,4 @@
-"""How an analysis is put to the test, and the variants of a study."""
+"""How an analysis is put to the test."""
 
 from datetime import date
 from typing import Annotated, Any, Literal

@@ -51,7 +51,7 @@ def exposure(
     With an instrument it is the assignment that counts: to select rows by the treatment taken would bias them.
     """
     sites = _sites(analysis, sample)
-    term = next(iter(analysis.formula.instruments), analysis.formula.treatment)
+    term = analysis.formula.assigned
     treated = term_values(term, frame, analysis.at("formula"), missing=True)
     if not is_binary(treated):
         raise invalid_study(

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -17,6 +16,7 @@ from studyspec.report.content import Content
 from studyspec.report.latex import one_line
 from studyspec.report.tables import frame_csv
 from studyspec.spec.syntax import calls, show
+from studyspec.wording import unused_name
 
 SUFFIXES = {"stata": ".dta", "r": ".rds", "csv": ".csv"}
 
@@ -55,11 +55,7 @@ def _plain(values: pd.Series) -> pd.Series:
 def _distinct(names: Iterable[str], taken: Iterable[str] = (), longest: int = 999) -> list[str]:
     made, used = [], set(taken)
     for name in names:
-        tries = (
-            name[: longest - len(f"_{index}")] + f"_{index}" if index > 1 else name[:longest]
-            for index in count(1)
-        )
-        made.append(next(each for each in tries if each not in used))
+        made.append(unused_name(name, used, "_", longest))
         used.add(made[-1])
     return made
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from studyspec.errors import in_words
 from studyspec.estimators.regression.results import FirstStageStrength
 from studyspec.extensions.paper.settings import TableLook
+from studyspec.pipeline.fitted import is_t_interval
 from studyspec.pipeline.paper.layout import Cell, Number
 from studyspec.report import wording
 from studyspec.results.analysis import AnalysisResult
 from studyspec.results.intervals import Stated
 from studyspec.results.record import find
 from studyspec.results.study import Results
-from studyspec.stats.variance.interval import t_interval
 
 STARS = (0.1, 0.05, 0.01)
 STARS_NOTE = "* p < 0.1, ** p < 0.05, *** p < 0.01."
@@ -93,11 +93,7 @@ class Inference:
 
 def inference(entry: Stated, level: float, df: float | None) -> Inference:
     """With ``df`` None, the degrees of freedom are not known, and so no standard error is vouched for."""
-    regular = False
-    if df is not None:
-        usual = t_interval(entry.estimate, entry.std_error, math.inf if math.isnan(df) else df, level)
-        gap = math.dist((entry.conf_low, entry.conf_high), (usual.conf_low, usual.conf_high))
-        regular = gap <= 1e-6 * usual.width
+    regular = df is not None and is_t_interval(entry, df, level)
     agrees = (entry.p_value < 1 - level) == (entry.conf_low > 0 or entry.conf_high < 0)
     error, p_value = entry.std_error if regular else math.nan, entry.p_value if agrees else math.nan
     return Inference(entry.estimate, error, entry.conf_low, entry.conf_high, p_value, level)

@@ -5,7 +5,6 @@ import unicodedata
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +20,7 @@ from studyspec.report.content import Content
 from studyspec.report.figures.chart_data import figure_data
 from studyspec.report.page import gather
 from studyspec.report.tables import frame_csv
+from studyspec.wording import unused_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -100,12 +100,9 @@ def report_figures(content: Content) -> dict[str, PaperFigure]:
         words = unicodedata.normalize("NFKD", f"{analysis or ''} {title.removeprefix('The ')}").lower()
         stem = "-".join(re.findall(r"[a-z0-9]+", words.encode("ascii", "ignore").decode()))[:60] or "figure"
         stem += IMAGE if "<image" in figure.drawing else ""
-        name = next(
-            each for index in count(1) if (each := stem if index == 1 else f"{stem}-{index}") not in found
-        )
         whose = f"{labels(analysis)}: " if analysis and len(content.results.analyses) > 1 else ""
         legend = [(mark, labels.within(text)) for mark, text in figure.legend]
-        found[name] = PaperFigure(
+        found[unused_name(stem, found)] = PaperFigure(
             whose + labels.within(figure.caption), replace(figure, legend=legend), labels
         )
     return found

@@ -166,9 +166,8 @@ class PaperTable:
             for index, row in enumerate(panel):
                 for place, (box, cell) in enumerate(zip(table.add_row().cells, row, strict=True)):
                     paragraph = box.paragraphs[0]
-                    if isinstance(
-                        cell, Number
-                    ):  # in a table, Word aligns on a decimal tab without a tab sign
+                    if isinstance(cell, Number):
+                        # In a table, Word aligns on a decimal tab without a tab sign.
                         stops = paragraph.paragraph_format.tab_stops
                         stops.add_tab_stop(Emu(width * 2 // 5), WD_TAB_ALIGNMENT.DECIMAL)
                         paragraph.add_run(cell.text)

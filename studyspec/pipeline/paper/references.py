@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import count
 
 from studyspec.addresses import public_text, public_value
 from studyspec.methods import all_parts
@@ -12,6 +11,7 @@ from studyspec.report.content import Content
 from studyspec.report.latex import latex
 from studyspec.report.page import all_cited, gather
 from studyspec.spec.claims import Citation
+from studyspec.wording import unused_name
 
 _ARTICLE = re.compile(r"(?P<journal>\D+?) (?P<volume>\d+)(?:\((?P<number>[\w–-]+)\))?")
 
@@ -30,8 +30,7 @@ def references(content: Content) -> dict[str, Reference]:
     found: dict[str, Reference] = {}
     for stem, reference in _each(content):
         stem = re.sub(r"[^a-z0-9-]", "", unicodedata.normalize("NFKD", stem).lower())
-        keys = (f"{stem}-{index}" if index > 1 else stem for index in count(1))
-        found[next(key for key in keys if key not in found)] = reference
+        found[unused_name(stem, found)] = reference
     return found
 
 

@@ -128,7 +128,7 @@ def _column(source: Source, look: TableLook, labels: Labels) -> _Column:
     tests = {(term, label): value for term, label, value in p_values.of_terms(source, result, labels)}
     if total := find(result.entries, TotalEffect):
         key = "Total over the " + ("whole grid" if total.whole_grid else "treated")
-        key += f" ({total.units}{' × periods' * total.cumulative})" if total.units else ""
+        key += f" ({total.units}{' × periods' if total.cumulative else ''})" if total.units else ""
         estimates[key] = cells.inference(total.whole_grid or total, result.level, result.df)
         if cells.robust_ends(result):
             estimates[key] = replace(estimates[key], std_error=math.nan, p_value=math.nan)
@@ -294,7 +294,5 @@ def _mean(result: AnalysisResult) -> str:
 
 
 def _adjustments(result: AnalysisResult) -> str:
-    rules = (
-        in_words(list(dict.fromkeys(each.rule for each in result.adjustments))) if result.adjustments else ""
-    )
+    rules = in_words(dict.fromkeys(each.rule for each in result.adjustments))
     return rules and f"rules that depend on the data moved the estimate or its interval ({rules})."

@@ -112,9 +112,8 @@ def package(
     notes = [
         f"`{name}` has no licence: state it under `sources`" for name, terms, _ in rows if not terms.licence
     ]
-    notes += [
-        "the data frame is not in the package: save it, name it as `data.table`, and run again"
-    ] * from_frame
+    if from_frame:
+        notes.append("the data frame is not in the package: save it, name it as `data.table`, and run again")
     if (made := record["packages"].get("studyspec")) != version("studyspec"):
         notes.append(
             f"studyspec {made} made the results, and is not in the package: run the study again to include it"

@@ -6,7 +6,7 @@ from typing import Any
 from studyspec.addresses import public, public_text
 from studyspec.pipeline.replication.packed import PINNED, Packed
 from studyspec.pipeline.replication.sharing import Item
-from studyspec.registration.preregistration import markdown_code, markdown_table, markdown_text
+from studyspec.registration.markdown import markdown_code, markdown_table, markdown_text
 from studyspec.spec.archives.choice import FromArchive
 from studyspec.spec.imagery import Search
 from studyspec.spec.sources import Terms
@@ -60,7 +60,7 @@ def readme(
 ) -> str:
     """``home`` is the study's folder in the package, with its slash."""
     record = stored["provenance"]
-    told = ("licence", "citation", "access")
+    has_pinned = any(path.startswith(f"{home}{PINNED}/") for path in paths)
     blocks = [
         f"# Replication package: {markdown_text(stored['name'])}",
         markdown_text(record["study"].get("question") or ""),
@@ -83,15 +83,17 @@ def readme(
             else f"studyspec verify {home}results\n```"
         ),
         "That reruns the study, and compares its numbers, tables and report with those here.",
-        f"For `studyspec run`, set `STUDYSPEC_DATA` to the folder `{home}{PINNED}`."
-        * any(path.startswith(f"{home}{PINNED}/") for path in paths),
+        f"For `studyspec run`, set `STUDYSPEC_DATA` to the folder `{home}{PINNED}`." if has_pinned else "",
         "## Data sources",
         markdown_table(
             ["Source", "Licence", "Citation", "Access", "In this package"],
             (
                 (
                     markdown_code(name),
-                    *(public_text(getattr(terms, key) or "not stated") for key in told),
+                    *(
+                        public_text(getattr(terms, key) or "not stated")
+                        for key in ("licence", "citation", "access")
+                    ),
                     held,
                 )
                 for name, terms, held in rows

@@ -38,7 +38,7 @@ from studyspec.wording import listed
 
 _COMPANIONS = (*SIDECARS, ".shx", ".dbf", ".cpg", ".aux.xml")
 _FEWEST_PLACES = 5
-"""As in the report's maps: an area that stands for fewer places gives them away."""
+"""A scene that stands for fewer places gives them away."""
 
 
 @dataclass(frozen=True)

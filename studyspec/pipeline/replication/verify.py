@@ -148,9 +148,9 @@ def _verdict(folder: Path, whole: dict[str, Any], result: Result) -> Verdict:
         f"`{name}` was withheld for {listed(checks)}, so it has no estimate to compare"
         for name, checks in stored.get("withheld", {}).items()
     )
-    verdict.context.extend(
-        [*aliases, *["the run was blind, so only its design is compared"] * bool(stored.get("blind"))]
-    )
+    verdict.context.extend(aliases)
+    if stored.get("blind"):
+        verdict.context.append("the run was blind, so only its design is compared")
     with TemporaryDirectory() as again:
         _as_first_told(result, whole).save(again)
         _compare_files(folder, Path(again), whole, earlier, verdict)

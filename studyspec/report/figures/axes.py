@@ -3,6 +3,7 @@
 A chart is painted in the units of its data, so that its axes can be changed. Any other figure is its own SVG, replayed.
 """
 
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -106,8 +107,6 @@ def _intervals(chart: Intervals, axes: Axes, words: Words) -> None:
 
 
 def _rows(axes: Axes, labels: Sequence[str]) -> None:
-    import textwrap
-
     axes.set_yticks(range(len(labels)), [textwrap.fill(label, 34, max_lines=2) for label in labels])
     axes.set_ylim(max(len(labels), 1) - 0.5, -0.5)
 

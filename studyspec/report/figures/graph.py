@@ -171,7 +171,7 @@ def _legend(edges: Sequence[Edge], nodes: Sequence[Node]) -> list[tuple[Markup, 
     shapes = {
         "direct": (
             svg.swatch(_FILLS["direct"], stroke=INK),
-            "g: read off the pixels" + " or a map" * any(node.vector for node in nodes),
+            "g: read off the pixels" + (" or a map" if any(node.vector for node in nodes) else ""),
         ),
         "indirect": (svg.swatch(_FILLS["proxy"], stroke=INK, rx=6), "f: from a model or image features"),
         "latent": (svg.swatch("#fff", stroke=INK, stroke_dasharray="3 2"), "unobserved"),

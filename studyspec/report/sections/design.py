@@ -128,7 +128,8 @@ def _how(node: Node) -> str:
             value += f" being {' or '.join(f'{code:g}' for code in codes)}"
         if patch := direct.min_patch:
             of = f" of `{patch.of}`" if patch.of else ""
-            value += f", in patches{of} of at least {format_area(patch.area)}{' within the unit' * patch.within_unit},"
+            within = " within the unit" if patch.within_unit else ""
+            value += f", in patches{of} of at least {format_area(patch.area)}{within},"
         if direct.reduce == "area":
             return f"Hectares with {value} in `{direct.imagery}`"
         return f"The {direct.reduce} of {value} over the pixels of `{direct.imagery}`{weighted}"

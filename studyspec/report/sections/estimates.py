@@ -11,25 +11,11 @@ from studyspec.results.intervals import Stated
 from studyspec.results.record import as_json
 from studyspec.wording import counted, listed
 
-_MOST_LISTED = 200
-"""Letters of a diagnostic that has no section of its own."""
-
 
 def sections(context: Context, parts: Parts) -> Iterator[Section]:
-    entry = context.results
     yield _estimate(context)
-    unclaimed = {}
-    for key, value in entry.diagnostics.items():
-        if key in parts:
-            yield from parts[key].sections(value, context)
-        else:
-            text = wording.cell(as_json(value))
-            unclaimed[glossary.plain(key)] = text if len(text) <= _MOST_LISTED else "see `results.json`"
-    if unclaimed:
-        yield Section(Step.ESTIMATION, "Further diagnostics", [Facts(unclaimed)])
-    for key, value in entry.entries.items():
-        if key in parts:
-            yield from parts[key].sections(value, context)
+    for key, value in (*context.results.diagnostics.items(), *context.results.entries.items()):
+        yield from parts[key].sections(value, context)
 
 
 def _rows(entries: Mapping[str, Stated | ReferenceValue]) -> list[tuple[str, ...]]:

@@ -28,7 +28,7 @@ from studyspec.wording import counted
 
 
 def sections(content: Content) -> Iterator[Section]:
-    for name, summary in Context(content).study.measurements.items():
+    for name, summary in content.results.measurements.items():
         if not summary.labels:
             text = "It has no labels, so its accuracy is unknown."
             yield Section(
@@ -125,10 +125,8 @@ def _against_labels(content: Content, name: str, summary: MeasuredNode) -> Figur
     known = np.isfinite(truth + predicted)
     truth, predicted = truth[known], predicted[known]
     if summary.kind == "continuous" and known.any():
-        series, caption = (
-            Series(truth, predicted, mark="points"),
-            "Values against their labels. The dashed line is where they agree.",
-        )
+        series = Series(truth, predicted, mark="points")
+        caption = "Values against their labels. The dashed line is where they agree."
         return charts.plot([series], caption, x="Label", y="Prediction", rules=[Rule()])
     if len(np.unique(predicted)) < 10:
         return None
