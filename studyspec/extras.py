@@ -23,6 +23,7 @@ EXTRA_OF = {
     "onnxruntime": "onnx",
     "botocore": "s3",
     "earthaccess": "earthdata",
+    "ee": "earthengine",
     "h5py": "earthdata",
     "dask": "dask",
     "distributed": "dask",

@@ -32,7 +32,10 @@ def archives(
 
 
 def _described(archive: Archive) -> str:
-    bands, cited = [band.name for band in sensors()[archive.sensor].bands], archive.citation
+    bands = (
+        [band.name for band in sensors()[archive.sensor].bands] if archive.sensor else ["each collection's"]
+    )
+    cited = archive.citation
     facts = {
         "versions": ", ".join(version.name for version in archive.versions),
         "bands": ", ".join(bands) if len(bands) < 20 else f"{bands[0]} to {bands[-1]}",

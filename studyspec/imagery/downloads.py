@@ -1,21 +1,24 @@
 """The blocks of remote files that a study's units touch: how many bytes the cache lacks, and fetching them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import as_completed
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import shapely
 
 from studyspec import progress
 from studyspec.errors import StudyspecError
+from studyspec.imagery.archives.earth_engine_pixels import EngineRaster
 from studyspec.imagery.pixels.chunks import Chunk, find_tiles
 from studyspec.imagery.pixels.lattice import Lattice, pieces, touches
 from studyspec.imagery.pixels.stored import read_stored
 from studyspec.imagery.sources.gdal import GdalReader, stored_ranges
 from studyspec.imagery.sources.interface import Box, RasterHeader, open_rasters
 from studyspec.imagery.sources.remote import Unreachable
-from studyspec.imagery.sources.remote_files import Range, RemoteFile, bytes_of
+from studyspec.imagery.sources.remote_files import DISK_FULL, Range, RemoteFile, bytes_of
 from studyspec.imagery.sources.scenes import Scene
 from studyspec.imagery.sparing import SPARING, Unfetched
 from studyspec.threads import in_threads, thread_pool
@@ -23,27 +26,35 @@ from studyspec.wording import rough_size
 
 Windows = tuple[RasterHeader, int, list[Box]]
 """A raster, one of its bands, and windows of it."""
+Remote = RemoteFile | EngineRaster
+"""The `address` of a raster whose blocks are downloaded."""
+
+
+class Request(NamedTuple):
+    source: Remote
+    size: int
+    send: Callable[[], object]
 
 
 @dataclass(frozen=True)
 class Download:
     """The requests that would bring what the cache lacks."""
 
-    requests: list[tuple[RemoteFile, Range]]
-    perhaps: list[tuple[RemoteFile, Range]]
+    requests: list[Request]
+    perhaps: list[Request]
     """All that is lacking of files that do not say where their blocks are, as JPEG 2000. Measuring reads a part."""
 
     @property
     def most(self) -> int:
-        return self.size + sum(end - start for _, (start, end) in self.perhaps)
+        return self.size + sum(request.size for request in self.perhaps)
 
     @property
     def size(self) -> int:
-        return sum(end - start for _, (start, end) in self.requests)
+        return sum(request.size for request in self.requests)
 
     def bring(self, advance: progress.Advance = lambda done: None) -> None:
         with thread_pool(remote=True) as pool:
-            sizes = {pool.submit(bytes_of(file).fetch, [own]): own[1] - own[0] for file, own in self.requests}
+            sizes = {pool.submit(request.send): request.size for request in self.requests}
             for future in as_completed(sizes):
                 future.result()
                 advance(sizes[future])
@@ -53,14 +64,13 @@ class Download:
         if self.requests:
             with progress.step(f"Downloading {rough_size(self.size)} of {name}", self.size) as advance:
                 self.bring(advance)
-        if not all(bytes_of(file).on_disk for file, _ in self.requests):
-            raise StudyspecError(
-                "The cache's disk is full or read-only. Set STUDYSPEC_CACHE to another folder."
-            )
+        files = {file for file, *_ in self.requests if isinstance(file, RemoteFile)}
+        if not all(bytes_of(file).on_disk for file in files):
+            raise StudyspecError(DISK_FULL)
 
 
 def _remote_scenes(chunk: Chunk) -> list[Scene]:
-    return [scene for scene in chunk.scenes if isinstance(scene.rasters[0].address, RemoteFile)]
+    return [scene for scene in chunk.scenes if isinstance(scene.rasters[0].address, Remote)]
 
 
 def _tiles(chunk: Chunk) -> list[Box]:
@@ -80,7 +90,7 @@ def _windows(
     placed: dict[tuple[object, ...], list[Box]] = {}
     for scene, boxes in tiles.items():
         for name, band in [*scene.bands.items(), ("", scene.alpha)]:
-            if band and (names is None or name in names) and isinstance(band.raster.address, RemoteFile):
+            if band and (names is None or name in names) and isinstance(band.raster.address, Remote):
                 raster, windows = band.raster, []
                 for box in boxes:
                     if (key := (raster.crs, raster.transform, raster.shape, box)) not in placed:
@@ -100,35 +110,40 @@ def lacking(chunks: Iterable[Chunk]) -> Download:
 
 
 def _lacking(bands: Iterable[Windows]) -> Download:
-    wanted: dict[RemoteFile, tuple[RasterHeader, set[int], set[Box]]] = {}
+    wanted: dict[Remote, tuple[RasterHeader, set[int], set[Box]]] = {}
     for raster, index, boxes in bands:
         _, indexes, windows = wanted.setdefault(raster.address, (raster, set(), set()))
         indexes.add(index)
         windows.update(boxes)
-
-    def blocks(file: RemoteFile) -> list[Range] | None:
-        raster, indexes, windows = wanted[file]
-        if not file.by_range:
-            return [(0, file.size)]
-        return stored_ranges(raster, indexes, windows) if isinstance(raster.reader, GdalReader) else None
-
-    files = [file for file, (*_, windows) in wanted.items() if windows]
-    found = dict(zip(files, in_threads(blocks, files, remote=True), strict=True))
+    found = in_threads(lambda own: _of_raster(*own), [own for own in wanted.values() if own[2]], remote=True)
     return Download(
-        [(file, own) for file, ranges in found.items() for own in bytes_of(file).requests(ranges or ())],
-        [
-            (file, own)
-            for file, ranges in found.items()
-            if ranges is None
-            for own in bytes_of(file).lacking([(0, file.size)])
-        ],
+        [one for own in found for one in own.requests], [one for own in found for one in own.perhaps]
     )
+
+
+def _of_raster(raster: RasterHeader, indexes: set[int], windows: set[Box]) -> Download:
+    if isinstance(source := raster.address, EngineRaster):
+        blocks = source.lacking(indexes, windows)
+        return Download(
+            [Request(source, source.size(*own), partial(source.bring, *own)) for own in blocks], []
+        )
+    stored, whole = bytes_of(source), [(0, source.size)]
+
+    def requests(ranges: list[Range]) -> list[Request]:
+        return [Request(source, end - start, partial(stored.fetch, [(start, end)])) for start, end in ranges]
+
+    if not source.by_range:
+        return Download(requests(stored.requests(whole)), [])
+    ranges = stored_ranges(raster, indexes, windows) if isinstance(raster.reader, GdalReader) else None
+    if ranges is None:
+        return Download([], requests(stored.lacking(whole)))
+    return Download(requests(stored.requests(ranges)), [])
 
 
 def require_fetched(chunk: Chunk) -> None:
     if SPARING.get():
         download = lacking([chunk])
-        if any(file.access.archive for file, _ in (*download.requests, *download.perhaps)):
+        if any(file.access.archive for file, *_ in (*download.requests, *download.perhaps)):
             raise Unfetched
 
 

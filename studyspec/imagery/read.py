@@ -14,7 +14,7 @@ from studyspec.data.sample import InputFile, Sample
 from studyspec.data.sites import Sites, find_sites
 from studyspec.errors import invalid_study
 from studyspec.imagery.cache import file_hash
-from studyspec.imagery.downloads import Download, lacking
+from studyspec.imagery.downloads import Download, Remote, lacking
 from studyspec.imagery.execution.encoding import Encoding
 from studyspec.imagery.execution.events import refuse_erased_events
 from studyspec.imagery.execution.jobs import Job, UsedScenes, chunks_of, run_job
@@ -39,7 +39,6 @@ from studyspec.imagery.pixels.measures import (
     visible_bands,
 )
 from studyspec.imagery.readings import Coverage, Readings
-from studyspec.imagery.sources.remote_files import RemoteFile
 from studyspec.imagery.sources.scenes import Scene
 from studyspec.spec.direct import Direct
 from studyspec.spec.expression import TERRAIN, parse_expression
@@ -364,7 +363,7 @@ def _stored_pixels(job: Job) -> np.ndarray:
 def _record(scene: Scene) -> dict[str, Any]:
     days = {"date": str(scene.span.first), "end": str(scene.span.last)} if scene.span else {}
     files = {"files": list(dict.fromkeys(raster.name for raster in scene.rasters))}
-    remote = [raster.address for raster in scene.rasters if isinstance(raster.address, RemoteFile)]
+    remote = [raster.address for raster in scene.rasters if isinstance(raster.address, Remote)]
     if pins := [file.fingerprint for file in remote if file.access.archive]:
         files["fingerprints"] = pins
     return {"name": scene.name, **days, **files, **scene.facts}

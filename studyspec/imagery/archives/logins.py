@@ -4,8 +4,10 @@ import os
 import re
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlsplit
 
 from studyspec.errors import StudyspecError
@@ -14,8 +16,13 @@ from studyspec.imagery.sources import aws
 from studyspec.imagery.sources.interface import ListedScene
 from studyspec.imagery.sources.remote import Access
 
+if TYPE_CHECKING:
+    from requests import Response
+
 EARTHDATA_HOSTS = re.compile(r"https://([a-z0-9.-]+\.earthdatacloud|ladsweb\.modaps\.eosdis)\.nasa\.gov")
 COPERNICUS_S3, COPERNICUS_PROFILE = "https://eodata.dataspace.copernicus.eu", "cdse"
+NO_PROJECT = "earthengine-legacy"
+"""What Earth Engine's client writes in an address for no project."""
 _logging_in = threading.Lock()
 
 
@@ -56,8 +63,8 @@ class Earthdata(Access):
             raise StudyspecError(f"{token}\nA token in EARTHDATA_TOKEN needs no client and no password.")
         return url, {**headers, "Authorization": f"Bearer {token}"}
 
-    def advice(self, url: str, status: int) -> str:
-        refused = status in (401, 403)
+    def advice(self, url: str, reply: "Response") -> str:
+        refused = reply.status_code in (401, 403)
         return (
             "Your Earthdata token may have expired, or you have not accepted the data's terms."
             if refused
@@ -78,8 +85,9 @@ class Copernicus(Access):
         address = f"{COPERNICUS_S3}/{quote(unquote(url.removeprefix('s3://')))}"
         return address, {**headers, **aws.signed_headers(address, "default", {}, COPERNICUS_PROFILE)}
 
-    def advice(self, url: str, status: int) -> str:
-        return f"The keys under `[{COPERNICUS_PROFILE}]` may have expired." if status in (401, 403) else ""
+    def advice(self, url: str, reply: "Response") -> str:
+        refused = reply.status_code in (401, 403)
+        return f"The keys under `[{COPERNICUS_PROFILE}]` may have expired." if refused else ""
 
 
 def at_finest(scene: ListedScene) -> ListedScene:
@@ -104,3 +112,62 @@ class RequesterPays(Access):
                 f"AWS charges you for reading it. To agree to that, set {aws.CONSENT}={bucket}"
             )
         return super().sign(url, headers)
+
+
+@cache
+def _google_login() -> tuple[Any, str]:
+    """The credentials that Earth Engine's client has, and their Cloud project. The client's own state is untouched."""
+    client = require("ee")
+    try:
+        credentials = client.data.get_persistent_credentials()
+    except (client.EEException, ValueError):
+        raise StudyspecError(
+            "Earth Engine has no login, or it has lapsed. Run `earthengine authenticate`"
+        ) from None
+    if not (project := credentials.quota_project_id or getattr(credentials, "project_id", None)):
+        raise StudyspecError("Earth Engine has no Cloud project. Run `earthengine set_project PROJECT`")
+    return credentials, project
+
+
+@dataclass(frozen=True)
+class Google(Access):
+    """Earth Engine. The project goes into an address only as it is sent, and so is in no result or cache key."""
+
+    home: str | None = None
+    """The one server that is sent the login; None for a mirror."""
+
+    def sign(self, url: str, headers: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
+        if not (self.home and url.startswith(f"{self.home}/")):
+            return super().sign(url, headers)
+        require("ee")
+        faults, transport = require("google.auth.exceptions"), require("google.auth.transport.requests")
+        try:
+            with _logging_in:
+                credentials, project = _google_login()
+                if not credentials.valid:
+                    credentials.refresh(transport.Request())
+                signed = dict(headers)
+                credentials.apply(signed)
+        except faults.GoogleAuthError as error:
+            raise StudyspecError(f"Google's login gave no token ({type(error).__name__})") from None
+        if f"earth-engine:{project}" not in aws.paid_buckets():
+            raise StudyspecError(
+                f"Google charges the Cloud project `{project}` for this, unless it is registered as noncommercial. "
+                f"To agree to that, set {aws.CONSENT}=earth-engine:{project}"
+            )
+        return url.replace(f"/projects/{NO_PROJECT}/image:", f"/projects/{project}/image:"), signed
+
+    def renew(self, url: str, reply: "Response") -> bool:
+        if not self.home or reply.status_code != 401 or reply.history:
+            return False
+        with _logging_in:
+            credentials, _ = _google_login()
+            if reply.request.headers.get("Authorization") == f"Bearer {credentials.token}":
+                credentials.token = None  # another thread may have renewed it already
+        return True
+
+    def advice(self, url: str, reply: "Response") -> str:
+        """Its own words say which of many things is wrong: the asset, the project's registration, a quota."""
+        with suppress(ValueError, KeyError, TypeError):
+            return " ".join(str(reply.json()["error"]["message"]).split())[:500]
+        return ""

@@ -13,14 +13,14 @@ from studyspec.imagery.sources.band_files import spellings
 from studyspec.imagery.sources.gdal import GdalReader
 from studyspec.imagery.sources.interface import SceneQuery, open_rasters
 from studyspec.imagery.sources.remote_files import open_remote
-from studyspec.spec.archives.records import Archive, Laads
+from studyspec.spec.archives.records import Archive, EarthEngine, Laads
 from studyspec.spec.imagery import Imagery
 from studyspec.spec.validation import validate
 from studyspec.wording import counted
 
 PLACE, COUNTRY = [-60.1, -3.1, -60.0, -3.0], "BRA"
 """Manaus, which every archive covers."""
-YEAR = 2021
+YEAR, COLLECTION = 2021, "COPERNICUS/S2_SR_HARMONIZED"
 
 
 @contextmanager
@@ -38,6 +38,7 @@ def empty_cache() -> Iterator[None]:
 def probe(archive: Archive, endpoint: str | None = None) -> str:
     """What was read. Raises StudyspecError with the reason if nothing could be."""
     scenes = {"archive": archive.name, "endpoint": endpoint, "countries": [COUNTRY] * archive.by_country}
+    scenes["collection"] = [COLLECTION] * isinstance(archive.layout, EarthEngine)
     entry, at = validate(Imagery, {"scenes": scenes}), ("imagery", archive.name, "scenes")
     year = min(YEAR, (archive.versions[0].years or (0, None))[1] or YEAR)
     yearly = isinstance(archive.layout, Laads) and not archive.layout.monthly

@@ -7,15 +7,16 @@ from studyspec.data.sample import Sample
 from studyspec.data.timing import period_dates
 from studyspec.errors import invalid_data
 from studyspec.imagery.archives.black_marble import scenes_of_laads
+from studyspec.imagery.archives.earth_engine import scenes_of_earth_engine
 from studyspec.imagery.archives.indexes import scenes_by_index
-from studyspec.imagery.archives.logins import Copernicus, Earthdata, RequesterPays, at_finest
+from studyspec.imagery.archives.logins import Copernicus, Earthdata, Google, RequesterPays, at_finest
 from studyspec.imagery.archives.patterns import scenes_by_pattern
 from studyspec.imagery.archives.planetary_computer import HOME, PlanetaryComputer
 from studyspec.imagery.sources.interface import Listing, SceneQuery
 from studyspec.imagery.sources.remote import Access
 from studyspec.imagery.sources.stac import searched
 from studyspec.spec.archives.choice import FromArchive
-from studyspec.spec.archives.records import Files, Index, Laads, Stac
+from studyspec.spec.archives.records import EarthEngine, Files, Index, Laads, Stac
 from studyspec.spec.imagery import Search
 from studyspec.spec.plan import Plan
 
@@ -26,6 +27,8 @@ def access_to(spec: FromArchive) -> Access:
     limits = (own.name, own.connections, own.per_second)
     if own.provider == "planetary-computer" and isinstance(own.layout, Stac):
         return PlanetaryComputer(*limits, spec.endpoint, own.layout.container)
+    if own.provider == "earth-engine":
+        return Google(*limits, None if spec.endpoint else own.address)
     logins = {"earthdata": Earthdata, "copernicus": Copernicus, "requester-pays": RequesterPays}
     return Access(*limits) if spec.endpoint else logins.get(own.provider, Access)(*limits)
 
@@ -50,6 +53,8 @@ class Archives:
                 return Listing(scenes_by_index(spec, query, access))
             if isinstance(layout, Laads):
                 return Listing(scenes_of_laads(spec, layout, query, access))
+            if isinstance(layout, EarthEngine):
+                return Listing(scenes_of_earth_engine(spec, query, access))
             address = spec.endpoint or spec.declared.address
             searches = [
                 Search.model_construct(stac=address, collection=collection, max_cloud=spec.max_cloud)
@@ -71,11 +76,12 @@ def refuse_later_years(plan: Plan, sample: Sample, name: str, columns: frozenset
         or "{year}" in spec.release.path
     ):
         return
-    years, periods = spec.release.years, period_dates(sample)
+    end, periods = spec.last_year, period_dates(sample)
     last = periods.first.max().item() if periods else None
-    if years and years[1] and last and last.year > years[1]:
+    if end and last and last.year > end:
+        shown = f"`{spec.edition}`" if spec.collection else f"version `{spec.version}` of `{spec.archive}`"
         raise invalid_data(
-            f"the table runs to {last.year}, but version `{spec.version}` of `{spec.archive}` ends in {years[1]}",
-            "Later years would seem to have no loss. Take a later `version`, or end the table sooner.",
+            f"the table runs to {last.year}, but {shown} ends in {end}",
+            "Later years would seem to have no loss. Take a later version, or end the table sooner.",
             ("imagery", name, "scenes"),
         )

@@ -23,7 +23,14 @@ from studyspec.findings import KeyPath
 from studyspec.imagery.cache import digest, file_hash
 from studyspec.imagery.sources import vrt
 from studyspec.imagery.sources.gdal_remote import RemoteDataset
-from studyspec.imagery.sources.interface import Asset, Box, RasterHeader, WindowPixels, WindowReader
+from studyspec.imagery.sources.interface import (
+    Asset,
+    Box,
+    RasterHeader,
+    WindowPixels,
+    WindowReader,
+    blocks_under,
+)
 from studyspec.imagery.sources.remote import ANONYMOUS, Access, Unreadable, is_remote
 from studyspec.imagery.sources.remote_files import Range, bytes_of, open_remote
 from studyspec.imagery.sources.valid_range import valid_range
@@ -125,16 +132,9 @@ def _block_ranges(file: DatasetReader, indexes: Iterable[int], boxes: Iterable[B
     """Where a GeoTIFF stores the blocks under some windows; None for a format that does not say."""
     if file.driver != "GTiff":
         return None
-    tall, wide = file.block_shapes[0]
-    blocks = {
-        (row, column)
-        for top, left, height, width in boxes
-        for row in range(top // tall, (top + height - 1) // tall + 1)
-        for column in range(left // wide, (left + width - 1) // wide + 1)
-    }
-    ranges = []
+    blocks, ranges = blocks_under(boxes, file.block_shapes[0]), []
     for index in indexes if file.interleaving == Interleaving.band else [0]:
-        for row, column in sorted(blocks):
+        for row, column in blocks:
             start, size = (
                 file.get_tag_item(f"BLOCK_{fact}_{column}_{row}", "TIFF", index + 1)
                 for fact in ("OFFSET", "SIZE")
@@ -154,7 +154,7 @@ def stored_ranges(raster: RasterHeader, indexes: Iterable[int], boxes: Iterable[
 
 
 @lru_cache(maxsize=1024)
-def _crs_name(wkt: str) -> str:
+def crs_name(wkt: str) -> str:
     code = CRS.from_wkt(wkt).to_epsg(confidence_threshold=90)
     return f"EPSG:{code}" if code else wkt
 
@@ -232,7 +232,7 @@ class GdalReader:
                 name,
                 self,
                 at,
-                _crs_name(file.crs.to_wkt()),
+                crs_name(file.crs.to_wkt()),
                 file.transform,
                 file.shape,
                 file.block_shapes[0],

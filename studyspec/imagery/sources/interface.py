@@ -35,6 +35,19 @@ UNNAMED = ""
 """The key among a scene's assets of its only band, which goes by whatever the study calls it."""
 
 
+def blocks_under(boxes: Iterable[Box], block: tuple[int, int]) -> list[tuple[int, int]]:
+    """The row and column of each block of this height and width that some windows touch, in reading order."""
+    tall, wide = block
+    return sorted(
+        {
+            (row, column)
+            for top, left, height, width in boxes
+            for row in range(top // tall, (top + height - 1) // tall + 1)
+            for column in range(left // wide, (left + width - 1) // wide + 1)
+        }
+    )
+
+
 class Step(NamedTuple):
     """One of several time steps that show the same days, such as an hour."""
 

@@ -89,9 +89,9 @@ class Access:
             return False
         return note_region(url, region)
 
-    def advice(self, url: str, status: int) -> str:
+    def advice(self, url: str, reply: "Response") -> str:
         """What the user can do about a refusal."""
-        if not in_bucket(url) or status not in (401, 403):
+        if not in_bucket(url) or reply.status_code not in (401, 403):
             return ""
         if _is_paid_for(url):
             return "The file is not there, or your keys for AWS were refused."
@@ -297,8 +297,9 @@ def exchange(
                 ) as reply:
                     if 200 <= (status := reply.status_code) < 300:
                         return read(reply)
+                    advice = access.advice(url, reply)
             wait = _asked_wait(reply)
-            error = Unreadable(f"{failed}: HTTP {status}. {access.advice(url, status)}".rstrip(". "), status)
+            error = Unreadable(f"{failed}: HTTP {status}. {advice}".rstrip(". "), status)
             if status == 429 and (throttled := throttled + 1) <= THROTTLED_RETRIES:
                 server.hold_back(min(max(wait, RETRY_DELAY * 2 ** min(throttled - 1, 6)), LONGEST_WAIT))
                 continue

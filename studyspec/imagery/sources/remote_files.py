@@ -41,6 +41,7 @@ LONGEST = 2**22
 """The most bytes of one request, and so the most that an interruption loses of it."""
 NEGLIGIBLE = 2**12
 """A gap of fewer bytes is fetched, to save a request."""
+DISK_FULL = "The cache's disk is full or read-only. Set STUDYSPEC_CACHE to another folder."
 _WEB_PAGE = re.compile(rb"(?is)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|script|meta|form|\?xml|!--)")
 _PIECE = re.compile(r"([0-9]+)-([0-9]+)-([0-9a-f]{8})")
 
@@ -69,7 +70,7 @@ class RemoteFile:
         return public(self.url)
 
 
-def _hash(*parts: object) -> str:
+def short_hash(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
@@ -77,22 +78,27 @@ def remote_folder() -> Path:
     return cache_folder() / "remote"
 
 
-def _folder(url: str) -> Path:
-    return remote_folder() / _hash(public(url))
+def folder_of(url: str, *part: str) -> Path:
+    return remote_folder() / short_hash(public(url), *part)
 
 
 def _note(url: str) -> Path:
-    return _folder(url) / f"at-{_hash(url)}"
+    return folder_of(url) / f"at-{short_hash(url)}"
 
 
 def _recall(url: str, access: Access) -> RemoteFile | Absent | None:
     """What its server last said. Under another token it is the same file, unless tokens have told two apart."""
-    notes = [_note(url)] if _note(url).exists() else _folder(url).glob("at-*")
+    notes = [_note(url)] if _note(url).exists() else folder_of(url).glob("at-*")
     try:
         (said,) = map(json.loads, {note.read_bytes() for note in notes})
         return RemoteFile(url, access, **said["file"]) if said["file"] else _absent(url)
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def label(folder: Path, url: str, access: Access) -> None:
+    """Says whose a folder of the cache is, for its listing, and that it has just been used."""
+    write_whole(folder / "at-search", json.dumps({"name": public(url), "archive": access.archive}).encode())
 
 
 def _remember(url: str, access: Access, file: RemoteFile | None) -> None:
@@ -151,8 +157,8 @@ def open_remote(url: str, access: Access = ANONYMOUS) -> RemoteFile:
         # Only its end tells the size of a file that is sent without one.
         whole = [opening, *(runs if size is None or reply.status_code == 206 else ())]
         size = sum(map(len, whole)) if size is None else size
-        fingerprint, stamp = _hash(size, opening), _stamp(reply)
-        version = _hash(fingerprint, stamp or access.archive or uuid.uuid4())
+        fingerprint, stamp = short_hash(size, opening), _stamp(reply)
+        version = short_hash(fingerprint, stamp or access.archive or uuid.uuid4())
         file = RemoteFile(url, access, size, stamp, fingerprint, version, reply.status_code == 206)
         bytes_of(file).keep(0, whole)
         return file
@@ -173,7 +179,7 @@ def open_remote(url: str, access: Access = ANONYMOUS) -> RemoteFile:
         _remember(url, access, None)
         raise _absent(url) from None
     if isinstance(known, RemoteFile) and not known.stamp and known.version != file.version:
-        rmtree(_folder(url) / known.version, ignore_errors=True)
+        rmtree(folder_of(url) / known.version, ignore_errors=True)
     _remember(url, access, file)
     return file
 
@@ -183,7 +189,7 @@ def kept_answer(url: str, asked: object, access: Access, ask: Callable[[bool], A
 
     ``ask`` is told whether there are any. They are kept without tokens, as files are known by their public addresses.
     """
-    folder = remote_folder() / _hash(url, asked)
+    folder = remote_folder() / short_hash(url, asked)
     try:
         answer = ask((folder / "answer").exists())
     except Unreachable:
@@ -192,7 +198,7 @@ def kept_answer(url: str, asked: object, access: Access, ask: Callable[[bool], A
         raise
     kept = map_texts(lambda text: public_url(text) if "?" in text or "@" in text else text, answer)
     write_whole(folder / "answer", zlib.compress(json.dumps(kept).encode(), 1))
-    write_whole(folder / "at-search", json.dumps({"name": public(url), "archive": access.archive}).encode())
+    label(folder, url, access)
     return answer
 
 
@@ -301,7 +307,9 @@ class FileBytes:
         def read(reply: "Response") -> None:
             (first, size), runs = _sent(reply), _runs(reply, file.url)
             opening = next(runs, b"")
-            other = first == 0 and len(opening) == OPENING and _hash(file.size, opening) != file.fingerprint
+            other = (
+                first == 0 and len(opening) == OPENING and short_hash(file.size, opening) != file.fingerprint
+            )
             if other or size not in (None, file.size) or (_stamp(reply) or file.stamp) != file.stamp:
                 raise Unreadable(f"Cannot read {file.name}: it has changed on its server since it was opened")
             if reply.status_code == 206:
@@ -332,7 +340,7 @@ _looking = threading.Lock()
 
 @lru_cache(maxsize=4096)
 def _bytes_in(file: RemoteFile, cache: Path) -> FileBytes:
-    return FileBytes(file, _folder(file.url) / file.version)
+    return FileBytes(file, folder_of(file.url) / file.version)
 
 
 def bytes_of(file: RemoteFile) -> FileBytes:

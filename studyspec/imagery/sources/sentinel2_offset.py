@@ -23,6 +23,8 @@ VEGETATION = 4
 SIDE = 256
 """Of each of the five squares of pixels that are looked at."""
 PIXELS, UNKNOWN = "its pixels", "nothing"
+HARMONISED = "studyspec:harmonised"
+"""Among a scene's properties: its collection is defined as having the offset removed."""
 _AS_SHIPPED = re.compile(r"T[0-9]{2}[A-Z]{3}_[0-9]{8}T[0-9]{6}_[A-Z0-9]{3}_[126]0m\.")
 """ESA's own name for a band's file."""
 
@@ -40,6 +42,8 @@ def has_offset(
     scl: SceneBand | None,
 ) -> tuple[bool, str]:
     """The answer, and what it rests on. ``stated`` is the offset that the file or its catalogue gives."""
+    if facts.get(HARMONISED):
+        return False, "its collection"
     in_name = re.search(r"_N([0-9]{2})([0-9]{2})_", name)
     baseline = facts.get("s2:processing_baseline") or facts.get("processing:version")
     if (version := baseline or (in_name and ".".join(in_name.groups()))) and str(version).zfill(5) < "04.00":

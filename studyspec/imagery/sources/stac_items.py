@@ -58,6 +58,13 @@ def with_item_assets(document: Document, defined: Json | None) -> Document:
     return replace(document, content={ITEM_ASSETS: defined} | document.content)
 
 
+def days_between(first: datetime, last: datetime) -> Span:
+    if last - first < timedelta(hours=12):
+        last = first
+    last = max(first, last - timedelta(microseconds=1))  # a year is often said to end as the next begins
+    return Span(first.date(), last.date())
+
+
 def as_scene(document: Document) -> ListedScene:
     item = document.content
     properties = item["properties"]
@@ -65,9 +72,6 @@ def as_scene(document: Document) -> ListedScene:
         datetime.fromisoformat(properties.get(key) or properties["datetime"])
         for key in ("start_datetime", "end_datetime")
     )
-    if last - first < timedelta(hours=12):
-        last = first
-    last = max(first, last - timedelta(microseconds=1))  # a year is often said to end as the next begins
     assets: dict[str, Asset] = {}
     for _, band, asset in sorted(_named_bands(document), key=lambda named: named[0]):
         assets.setdefault(band.casefold(), asset)
@@ -75,7 +79,7 @@ def as_scene(document: Document) -> ListedScene:
     only = next(iter(files.values())) if len(files) == 1 else None
     bbox = tuple(map(float, item.get("bbox") or ()))
     facts = {**properties, "collection": item.get("collection")}
-    return ListedScene(str(item["id"]), Span(first.date(), last.date()), only, None, assets, facts, bbox)
+    return ListedScene(str(item["id"]), days_between(first, last), only, None, assets, facts, bbox)
 
 
 def _rasters(assets: dict[str, Json]) -> dict[str, Json]:

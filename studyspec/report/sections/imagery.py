@@ -36,16 +36,16 @@ def sections(content: Content) -> Iterator[Section]:
         *_patches(content),
     ]
     named = {
-        (own.archive, own.version): own
+        (own.archive, own.edition): own
         for entry in entries.values()
         if isinstance(own := entry.scenes, FromArchive)
     }
     credits = [
-        f"{own.declared.title} (version {own.version}; {own.declared.citation}; licence: {own.declared.licence})"
+        f"{own.declared.title} ({own.edition}; {'; '.join(map(str, own.credit[1]))}; licence: {own.credit[0]})"
         for own in named.values()
     ]
     methods = f"Imagery came from {in_words(credits)}." if named else ""
-    citations = [own.declared.citation for own in named.values()]
+    citations = [cited for own in named.values() for cited in own.credit[1]]
     yield Section(Step.IMAGERY, "", blocks, methods=methods, citations=citations)
 
 

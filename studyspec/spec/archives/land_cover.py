@@ -13,7 +13,8 @@ def _hansen(year: int) -> Version:
 
 def _worldcover(year: int, algorithm: str) -> Version:
     path = f"{algorithm}/{year}/map/ESA_WorldCover_10m_{{year}}_{algorithm}_{{tile}}_Map.tif"
-    return Version(f"{year}-{algorithm}", path, (year, year))
+    cited = Citation("Zanaga et al.", year + 1, f"ESA WorldCover 10 m {year} {algorithm}", "Zenodo")
+    return Version(f"{year}-{algorithm}", path, (year, year), ("CC-BY-4.0", cited))
 
 
 _TMF_TILES = Tiles(10, "north-west", "lat={ns}{lat}&lon={ew}{lon}")
@@ -33,38 +34,40 @@ _TMF = Archive(
     ),
     connections=2,
 )
+HANSEN = Archive(
+    "hansen-gfc",
+    "Global Forest Change",
+    "hansen-gfc",
+    "https://storage.googleapis.com/earthenginepartners-hansen",
+    Files(
+        {name: name for name in ("treecover2000", "lossyear", "gain", "datamask")},
+        Tiles(10, "north-west", "{lat:02}{ns}_{lon:03}{ew}"),
+    ),
+    tuple(map(_hansen, range(2025, 2016, -1))),
+    "CC-BY-4.0",
+    Citation(
+        "Hansen et al.",
+        2013,
+        "High-Resolution Global Maps of 21st-Century Forest Cover Change",
+        "Science",
+    ),
+    aliases=("hansen",),
+)
+WORLDCOVER = Archive(
+    "esa-worldcover",
+    "ESA WorldCover",
+    "esa-worldcover",
+    "https://esa-worldcover.s3.eu-central-1.amazonaws.com",
+    Files({"landcover": "Map"}, Tiles(3, "south-west", "{ns}{lat:02}{ew}{lon:03}")),
+    (_worldcover(2021, "v200"), _worldcover(2020, "v100")),
+    "CC-BY-4.0",
+    Citation("Zanaga et al.", 2022, "ESA WorldCover 10 m 2021 v200", "Zenodo"),
+    aliases=("worldcover",),
+)
 
 ARCHIVES = (
-    Archive(
-        "hansen-gfc",
-        "Global Forest Change",
-        "hansen-gfc",
-        "https://storage.googleapis.com/earthenginepartners-hansen",
-        Files(
-            {name: name for name in ("treecover2000", "lossyear", "gain", "datamask")},
-            Tiles(10, "north-west", "{lat:02}{ns}_{lon:03}{ew}"),
-        ),
-        tuple(map(_hansen, range(2025, 2016, -1))),
-        "CC-BY-4.0",
-        Citation(
-            "Hansen et al.",
-            2013,
-            "High-Resolution Global Maps of 21st-Century Forest Cover Change",
-            "Science",
-        ),
-        aliases=("hansen",),
-    ),
-    Archive(
-        "esa-worldcover",
-        "ESA WorldCover",
-        "esa-worldcover",
-        "https://esa-worldcover.s3.eu-central-1.amazonaws.com",
-        Files({"landcover": "Map"}, Tiles(3, "south-west", "{ns}{lat:02}{ew}{lon:03}")),
-        (_worldcover(2021, "v200"), _worldcover(2020, "v100")),
-        "CC-BY-4.0",
-        Citation("Zanaga et al.", 2022, "ESA WorldCover 10 m", "Zenodo"),
-        aliases=("worldcover",),
-    ),
+    HANSEN,
+    WORLDCOVER,
     _TMF,
     replace(
         _TMF,

@@ -14,6 +14,8 @@ class Version:
     """Below the archive's address: the pattern of its files, or its index. Of a STAC API, its collections."""
     years: tuple[int, int | None] | None = None
     """The first and the last year that it shows; None for the last while it is being added to."""
+    credit: tuple[str, Citation] | None = None
+    """Its licence and citation, where they are not the archive's."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,19 @@ class Laads:
     monthly: bool
 
 
-Provider = Literal["open", "planetary-computer", "earthdata", "copernicus", "requester-pays"]
+@dataclass(frozen=True)
+class EarthEngine:
+    """Earth Engine's REST API, of which a study names the `collection`. A version's ``path`` is the API's."""
+
+
+Provider = Literal["open", "planetary-computer", "earthdata", "copernicus", "requester-pays", "earth-engine"]
 
 LOGINS: Mapping[Provider, str] = {
     "earthdata": "NASA Earthdata (free): EARTHDATA_TOKEN, or a user and password in .netrc",
     "copernicus": "Copernicus Data Space (free): S3 keys under [cdse] in ~/.aws/credentials",
     "requester-pays": "your AWS keys, and AWS charges you: set STUDYSPEC_REQUESTER_PAYS to the bucket's name",
+    "earth-engine": "`earthengine authenticate` and `earthengine set_project PROJECT`. Google may charge it: "
+    "set STUDYSPEC_REQUESTER_PAYS=earth-engine:PROJECT",
 }
 
 
@@ -68,10 +77,10 @@ LOGINS: Mapping[Provider, str] = {
 class Archive:
     name: str
     title: str
-    sensor: str
+    sensor: str | None
     address: str
     """What `endpoint` replaces."""
-    layout: Stac | Files | Index | Laads
+    layout: Stac | Files | Index | Laads | EarthEngine
     versions: tuple[Version, ...]
     """The first is the default."""
     licence: str
@@ -83,6 +92,10 @@ class Archive:
 
     def version(self, name: str | None) -> Version | None:
         return next((own for own in self.versions if own.name.casefold() == str(name).casefold()), None)
+
+    def credit(self, version: str | None = None) -> tuple[str, Citation]:
+        """The licence and the citation of a version, or of the default one."""
+        return (self.version(version) or self.versions[0]).credit or (self.licence, self.citation)
 
     @property
     def by_country(self) -> bool:

@@ -56,29 +56,32 @@ def _modis(name: str, what: str, author: str, title: str, *aliases: str) -> Arch
         Stac("modiseuwest/modis-061"),
         (Version("6.1", name),),
         "NASA open data",
-        Citation(author, 2021, title, "NASA Land Processes DAAC"),
+        Citation(author, 2021, title, "NASA EOSDIS Land Processes DAAC"),
         "planetary-computer",
         aliases=aliases,
     )
 
 
+MODIS_INDICES = _modis(
+    "modis-13Q1-061",
+    "vegetation indices",
+    "Didan",
+    "MODIS/Terra Vegetation Indices 16-Day L3 Global 250m SIN Grid V061",
+    "modis",
+    "mod13q1",
+)
+MODIS_REFLECTANCE = _modis(
+    "modis-09A1-061",
+    "surface reflectance",
+    "Vermote",
+    "MODIS/Terra Surface Reflectance 8-Day L3 Global 500m SIN Grid V061",
+    "mod09a1",
+)
+
 ARCHIVES = (
     SENTINEL_2,
     LANDSAT,
     HLS,
-    _modis(
-        "modis-13Q1-061",
-        "vegetation indices",
-        "Didan",
-        "MODIS Vegetation Indices 16-Day L3 Global 250m SIN Grid V061",
-        "modis",
-        "mod13q1",
-    ),
-    _modis(
-        "modis-09A1-061",
-        "surface reflectance",
-        "Vermote",
-        "MODIS Surface Reflectance 8-Day L3 Global 500m SIN Grid V061",
-        "mod09a1",
-    ),
+    MODIS_INDICES,
+    MODIS_REFLECTANCE,
 )
