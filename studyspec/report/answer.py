@@ -12,6 +12,7 @@ from studyspec.report.content import Content
 from studyspec.report.figures import charts
 from studyspec.report.figures.charts import Rule
 from studyspec.report.findings import findings_about
+from studyspec.spec.expression import function_name
 from studyspec.spec.syntax import Call, Tree, Variable, show, variables
 from studyspec.wording import counted, listed
 
@@ -86,7 +87,7 @@ def _measured(content: Content) -> Answer:
 
 
 def _logged(term: Tree) -> Tree | None:
-    return term.arguments[0] if isinstance(term, Call) and term.function == "log" else None
+    return term.arguments[0] if isinstance(term, Call) and function_name(term) == "log" else None
 
 
 def _units_of(context: Context, term: Tree) -> str:

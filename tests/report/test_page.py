@@ -160,3 +160,11 @@ def test_a_reference_with_an_interval_is_drawn_as_a_row():
     reference = {"estimate": 0.5, "conf_low": 0.25, "conf_high": 0.75, "source": "a paper"}
     page = Page(ss.fit("wealth ~ aid", villages(), reference=reference).to_html())
     assert "Reference 0.500 (0.250 to 0.750)" in page["answer"]
+
+
+@pytest.mark.parametrize("log", ["log", "np.log", "ln"])
+def test_every_spelling_of_a_logged_outcome_is_in_log_points(log):
+    table = pd.DataFrame({"d": [0, 1] * 20, "y": [1, 2, 2, 4] * 10})
+    assert (
+        "raised y by 0.69 log points, or 100.0%" in Page(ss.fit(f"{log}(y) ~ d", table).to_html())["answer"]
+    )
