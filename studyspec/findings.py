@@ -11,7 +11,7 @@ Severity = Literal["error", "warning", "note"]
 KeyPath = tuple[str | int, ...]
 """A place in the study file, such as ``("imagery", "baseline", "window")``."""
 
-Said = TypeVar("Said", bound=Any)
+AnyFinding = TypeVar("AnyFinding", bound=Any)
 """A `Finding`, or its record in the results."""
 
 
@@ -54,9 +54,9 @@ class Finding:
         return f"{self.severity}[{self.check}]: {self.message}{place}{hints}"
 
 
-def once_each(findings: Iterable[Said]) -> list[tuple[Said, list[str]]]:
+def once_each(findings: Iterable[AnyFinding]) -> list[tuple[AnyFinding, list[str]]]:
     """Each finding once, with the analyses that it was raised for."""
-    merged: dict[tuple[object, ...], tuple[Said, list[str]]] = {}
+    merged: dict[tuple[object, ...], tuple[AnyFinding, list[str]]] = {}
     for finding in findings:
         same = (finding.check, finding.severity, finding.message, finding.hint, finding.waived)
         place = None if finding.analysis else finding.line

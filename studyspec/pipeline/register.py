@@ -126,21 +126,18 @@ def _recorded(
     if lock and reason:
         changed = changed + [change for _, change in unamended(plan, lock, ledger, inputs=True, given=given)]
         changed += [found[0] for _, binary, found in method_changes(plan, lock.current) if not binary]
-        told, pins, last = (
-            [change.to_dict() for change in changed],
-            ledger.pins(lock.current),
-            ledger.lines[-1],
-        )
+        listed = [change.to_dict() for change in changed]
+        pins, last = ledger.pins(lock.current), ledger.lines[-1]
         scenes, frame = still_pinned(pins.scenes, changed), pins.inputs.get(FRAME)
         if any(change.at[0] == "inputs" and "other values" in str(change.new) for change in changed):
             frame = None if plan.study.data.table else frame
         if last.lock == lock.current.sha256:  # the last run may have brought data that only a run can see
-            told += [each for each in last.changes if all(each["at"] != own["at"] for own in told)]
+            listed += [each for each in last.changes if all(each["at"] != own["at"] for own in listed)]
             scenes, frame = scenes | last.refused.scenes, last.refused.inputs.get(FRAME, frame)
         inputs = ({FRAME: frame} if frame else {}) | inputs
-        if not told and inputs == lock.current.inputs:
+        if not listed and inputs == lock.current.inputs:
             return lock
-        content |= {"reason": public_text(reason.strip()), "changes": told, "scenes": scenes}
+        content |= {"reason": public_text(reason.strip()), "changes": listed, "scenes": scenes}
     earlier = [entry.seen for entry in lock.entries] if lock else []
     # Results are known to be unseen only while no outcome has ever been there to compute them from.
     unseen = (

@@ -364,11 +364,11 @@ class Result:
         return "\n".join([self.study.name, table, *unwaived])
 
 
-def as_told(result: Result, **keys: Any) -> Result:
+def with_results(result: Result, **keys: Any) -> Result:
     """The same run, with other values for these keys of its results."""
-    told = copy(result)
-    told._results = result._results.model_copy(update=keys)
-    return told
+    changed = copy(result)
+    changed._results = result._results.model_copy(update=keys)
+    return changed
 
 
 def report_content(result: Result) -> "Content":

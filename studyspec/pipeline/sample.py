@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from studyspec import progress
 from studyspec.checks.review import Review
 from studyspec.data.load import load_sample
 from studyspec.data.values import codes, complete_column, name_rows, numbers
@@ -48,8 +49,11 @@ def sample_study(
     sources = {name: source for name in target.corrected if (source := plan.nodes[name].labels)}
 
     review = Review(study)
-    plan = _before_labelling(plan, target, given)
-    data = prepare(plan, review, given, to_simulate=True)
+    plan = _before_labelling(plan, target)
+    with progress.step("Reading the data"):
+        sample = load_sample(plan, given)
+    _require_pilot(plan, sample.table)
+    data = prepare(plan, review, given, to_simulate=True, sample=sample)
     if target.name not in data.designs:
         raise StudyError(review.findings)
     table = data.sample.table
@@ -80,15 +84,17 @@ def _target(plan: Plan, name: str | None) -> AnalysisPlan:
     return target
 
 
-def _before_labelling(plan: Plan, target: AnalysisPlan, given: pd.DataFrame | None) -> Plan:
+def _before_labelling(plan: Plan, target: AnalysisPlan) -> Plan:
     """Only the one analysis, with no table that does not exist yet and no labels but those that train a model."""
     study = plan.study
     joins = tuple(join for join in study.data.join if not join.is_awaited(study.folder))
     study = study.model_copy(update={"data": study.data.model_copy(update={"join": joins})})
     nodes = {name: _unlabelled(node) for name, node in plan.nodes.items()}
-    plan = replace(plan, study=study, nodes=nodes, analyses={target.name: replace(target, nodes=nodes)})
-    trained = {name: node.labels.column for name, node in nodes.items() if node.labels}
-    table = load_sample(plan, given, ordered=False).table if trained else pd.DataFrame()
+    return replace(plan, study=study, nodes=nodes, analyses={target.name: replace(target, nodes=nodes)})
+
+
+def _require_pilot(plan: Plan, table: pd.DataFrame) -> None:
+    trained = {name: node.labels.column for name, node in plan.nodes.items() if node.labels}
     for name, held_in in trained.items():
         if held_in not in table or table[held_in].isna().all():
             raise invalid_data(
@@ -96,7 +102,6 @@ def _before_labelling(plan: Plan, target: AnalysisPlan, given: pd.DataFrame | No
                 "Label a pilot of rows drawn at random first, or supply `predictions` made elsewhere.",
                 ("nodes", name),
             )
-    return plan
 
 
 def _unlabelled(node: Node) -> Node:

@@ -13,6 +13,7 @@ from studyspec.analysis.intervals import require_varying_outcome
 from studyspec.analysis.rows import select_rows
 from studyspec.checks.review import Review
 from studyspec.data.load import load_sample
+from studyspec.data.sample import Sample
 from studyspec.errors import StudyError
 from studyspec.extensions.blind.blinding import blinded
 from studyspec.extensions.simulation.undrawn import with_drawn_treatments
@@ -32,15 +33,20 @@ def prepare(
     blind: bool = False,
     to_simulate: bool = False,
     scheduler: str | None = None,
+    sample: Sample | None = None,
 ) -> Data:
-    """Raises StudyError where no analysis can go on; a fault in one analysis is only recorded."""
+    """Raises StudyError where no analysis can go on; a fault in one analysis is only recorded.
+
+    ``sample`` is the table, if the caller has loaded it already.
+    """
     to_load, hidden = plan, set[str]()
     if blind:
         masked = blinded(plan)
         plan, to_load, hidden = masked.plan, masked.for_loading, masked.hidden
-    with progress.step("Reading the data"):
-        draws = blind or to_simulate or plan.draws_at_random
-        sample = load_sample(to_load, given, hidden=hidden, ordered=draws or "if located")
+    if sample is None:
+        with progress.step("Reading the data"):
+            draws = blind or to_simulate or plan.draws_at_random
+            sample = load_sample(to_load, given, hidden=hidden, ordered=draws or "if located")
     if to_simulate:
         sample = with_drawn_treatments(plan, sample)
     known = list(review.findings)

@@ -67,15 +67,7 @@ def _from_git(revision: str, path: Path, version: str) -> bytes:
     """As with git itself, a path that is not found from here is taken from the top of the repository."""
     folder, name = (path.parent, f"./{path.name}") if path.parent.is_dir() else (Path(), path.as_posix())
     for where, spelled in ((folder, name), (Path(), path.as_posix())):
-        command = [
-            "git",
-            "-C",
-            str(where.absolute()),
-            "cat-file",
-            "--end-of-options",
-            "blob",
-            f"{revision}:{spelled}",
-        ]
+        command = ["git", "-C", str(where), "cat-file", "--end-of-options", "blob", f"{revision}:{spelled}"]
         try:
             shown = subprocess.run(command, capture_output=True, check=False)
         except FileNotFoundError:

@@ -32,14 +32,9 @@ class Change:
             and isinstance(new, list)
             and sorted(map(brief, old)) != sorted(map(brief, new))
         ):
-            gained, lost = (
-                [item for item in new if item not in old],
-                [item for item in old if item not in new],
-            )
-            parts = [
-                f"{verb} {brief(items)}" for verb, items in (("gains", gained), ("loses", lost)) if items
-            ]
-            if parts:
+            gained = [item for item in new if item not in old]
+            lost = [item for item in old if item not in new]
+            if parts := [f"{verb} {brief(own)}" for verb, own in (("gains", gained), ("loses", lost)) if own]:
                 return f"`{self.place}` {' and '.join(parts)}"
         if old is None:
             return f"`{self.place}` is added: {brief(new)}"

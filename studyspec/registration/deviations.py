@@ -114,12 +114,12 @@ def standing(
     """The entry `registration` of `results.json`; None for a study that is not registered."""
     if (lock := sound_lock(plan.study)) is None:
         return None
-    told = {"date", "reason", "changes", "sha256"}
+    shown = {"date", "reason", "changes", "sha256"}
     return {
-        **lock.registration.model_dump(include=told - {"reason", "changes"}),
+        **lock.registration.model_dump(include=shown - {"reason", "changes"}),
         "results_seen": lock.registration.seen,
         "amendments": [
-            map_texts(public_text, entry.model_dump(include=told)) | {"results_seen": entry.seen}
+            map_texts(public_text, entry.model_dump(include=shown)) | {"results_seen": entry.seen}
             for entry in lock.amendments
         ],
         "unamended": [item.details for item in findings if item.check == "deviation" and item.details],

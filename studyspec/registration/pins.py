@@ -19,7 +19,7 @@ def record_scenes(scenes: Sequence[Mapping[str, Any]], rows: int) -> Scenes:
     """``scenes`` are those that one entry of `imagery` read. Local files are also pinned by their bytes, and an
     archive's by their fingerprints.
     """
-    told = {
+    described = {
         public_value(scene["name"]): [
             scene.get("date", ""),
             public_values(scene["files"]),
@@ -29,9 +29,10 @@ def record_scenes(scenes: Sequence[Mapping[str, Any]], rows: int) -> Scenes:
     }
     return Scenes(
         rows=rows,
-        dates={name: date for name, (date, *_) in told.items()},
+        dates={name: date for name, (date, *_) in described.items()},
         hashes={
-            name: hashlib.sha256(json.dumps(each).encode()).hexdigest()[:16] for name, each in told.items()
+            name: hashlib.sha256(json.dumps(each).encode()).hexdigest()[:16]
+            for name, each in described.items()
         },
     )
 

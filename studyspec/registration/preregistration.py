@@ -26,8 +26,8 @@ _KINDS = {
     "proxy": "image features stand in for it",
     "predicted": "predicted by a model",
 }
-_TOLD_IN_WORDS = ("formula", "role", "strategy", "estimand", "estimator", "correction")
-_TOLD_ELSEWHERE = (
+_IN_WORDS = ("formula", "role", "strategy", "estimand", "estimator", "correction")
+_WITH_OWN_SECTION = (
     "studyspec",
     "name",
     "question",
@@ -182,7 +182,7 @@ def _analyses(plan: Plan, keys: Keys, simulated: "Mapping[str, SimulatedAnalysis
         )
     if not plan.study.families and len(plan.analyses) > 1:
         yield "No family is declared, so no p-value is adjusted for multiple comparisons."
-    if further := _settings(keys, (*_TOLD_ELSEWHERE, "families")):
+    if further := _settings(keys, (*_WITH_OWN_SECTION, "families")):
         yield f"### Further analyses\n\n{markdown_text(further)}"
     yield from _power(simulated)
 
@@ -224,7 +224,7 @@ def _model(analysis: AnalysisPlan, data: Data, keys: Keys) -> Iterator[tuple[str
             f"corrected by `{analysis.correction}`, with the labels of {listed(analysis.corrected)}",
         )
     yield "Interval", f"{spec.level * 100:g}%, with dependence {markdown_code(keys['dependence'])}"
-    yield "Further settings", _settings(keys, (*_TOLD_IN_WORDS, "level", "dependence"))
+    yield "Further settings", _settings(keys, (*_IN_WORDS, "level", "dependence"))
 
 
 def _estimator(analysis: AnalysisPlan, data: Data) -> str:

@@ -1,4 +1,4 @@
-"""The ledger: what each estimate assumes, and whether that was tested, cannot be, or was waived."""
+"""What each estimate assumes, and whether that was tested, cannot be, or was waived."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -76,7 +76,7 @@ def _judged(assumption: Assumption, content: Content, analysis: str | None) -> A
     return assumption
 
 
-def ledger(
+def all_assumptions(
     content: Content, sections: Mapping[str | None, Sequence[Section]]
 ) -> list[tuple[Assumption, list[str]]]:
     """Each assumption once, the least secure first, with the analyses that make it unless all do."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from studyspec.report import appendix, markup, wording
 from studyspec.report.answer import answers
-from studyspec.report.assumptions import ledger
+from studyspec.report.assumptions import all_assumptions
 from studyspec.report.blocks import Citation, Context, Parts, Section, Step
 from studyspec.report.content import Content
 from studyspec.report.findings import merged_findings
@@ -47,7 +47,7 @@ def render(content: Content, parts: Parts) -> str:
         answers=answers(content, {name: [*own, *registration] for name, own in sections.items()}),
         steps=[(step.value, *_STEPS[step], _parts(step, sections, content)) for step in Step],
         findings=merged_findings(content),
-        ledger=ledger(content, sections),
+        assumptions=all_assumptions(content, sections),
         registration=registration,
         methods=_methods(whole),
         citations=citations,

@@ -8,7 +8,7 @@ from studyspec.spec.analysis import Estimand
 
 @dataclass(frozen=True)
 class Assumption:
-    """A line of the ledger. A finding of its ``check`` makes it doubtful, and a waiver of that check waived."""
+    """One that the report lists. A finding of its ``check`` makes it doubtful, and a waiver of that check waived."""
 
     statement: str
     status: Literal["tested", "untestable", "doubtful", "not tested", "waived"]

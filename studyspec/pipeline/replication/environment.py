@@ -48,12 +48,12 @@ def own_wheel() -> tuple[str, bytes]:
     }
     # An editable install has the manual, which the report quotes, beside the package.
     files |= {f"studyspec/manual/{page.name}": page.read_bytes() for page in sorted(MANUAL.glob("*.md"))}
-    told = {
+    about = {
         "METADATA": (installed.read_text("METADATA") or "").partition("\n\n")[0] + "\n",
         "entry_points.txt": installed.read_text("entry_points.txt") or "",
         "WHEEL": "Wheel-Version: 1.0\nGenerator: studyspec\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
-    files |= {f"{stem}.dist-info/{name}": text.encode() for name, text in told.items()}
+    files |= {f"{stem}.dist-info/{name}": text.encode() for name, text in about.items()}
     files |= {
         f"{stem}.dist-info/licenses/{file.name}": file.read_binary()
         for file in installed.files or ()

@@ -26,7 +26,7 @@ from studyspec.pipeline.replication.environment import own_wheel, pinned_version
 from studyspec.pipeline.replication.packed import PACKED, PINNED, LeftOut, Packed
 from studyspec.pipeline.replication.readme import readme, source_rows
 from studyspec.pipeline.replication.sharing import Item, Places, decide
-from studyspec.pipeline.replication.verify import read_stored, stored_study
+from studyspec.pipeline.replication.stored import read_stored, stored_study
 from studyspec.registration.ledger import LEDGER, read_ledger
 from studyspec.registration.lock import LOCK, read_lock
 from studyspec.registration.preregistration import PREREGISTRATION
@@ -143,8 +143,8 @@ def _file_of(study: BaseStudy) -> BaseStudy | None:
 
 
 def _terms(sources: Mapping[str, Terms]) -> dict[str, Any]:
-    told = {_unhidden(public(key)): terms.model_dump(exclude_none=True) for key, terms in sources.items()}
-    return {"sources": told} if told else {}
+    written = {_unhidden(public(key)): terms.model_dump(exclude_none=True) for key, terms in sources.items()}
+    return {"sources": written} if written else {}
 
 
 def _study_text(written: dict[str, Any], study_file: BaseStudy | None) -> bytes:

@@ -37,6 +37,7 @@ from studyspec.spec.vector import Coordinates
 from studyspec.wording import listed
 
 _COMPANIONS = (*SIDECARS, ".shx", ".dbf", ".cpg", ".aux.xml")
+_SCENE_LISTS = (".json", ".geojson", ".csv", ".tsv", ".vrt")
 _FEWEST_PLACES = 5
 """A scene that stands for fewer places gives them away."""
 
@@ -100,14 +101,9 @@ def decide(study: BaseStudy, sources: Mapping[str, Terms]) -> tuple[list[Item], 
         if item.at[0] == "imagery" and item.at[1] in chips and item.terms.restricted is None:
             items[path] = replace(item, why_not="its scenes show where the units are")
     sidecars = {each.path: each for item in items.values() for each in _sidecars(item)}
-    return list(
-        (items | {path: each for path, each in sidecars.items() if _joins(each, items)}).values()
-    ), places
-
-
-def _joins(sidecar: Item, items: Mapping[Path, Item]) -> bool:
-    """A sidecar shares the fate of its file, unless it is left out in its own right."""
-    return sidecar.path not in items or not items[sidecar.path].why_not
+    # A sidecar shares the fate of its file, unless it is left out in its own right.
+    items |= {path: each for path, each in sidecars.items() if not (path in items and items[path].why_not)}
+    return list(items.values()), places
 
 
 def _items(plan: Plan) -> Iterator[Item]:
@@ -207,13 +203,7 @@ def _locations_in(item: Item, plan: Plan, places: Places) -> str | None:
 
 
 def _private(item: Item) -> str | None:
-    if item.at[0] != "imagery" or item.path.suffix.lower() not in (
-        ".json",
-        ".geojson",
-        ".csv",
-        ".tsv",
-        ".vrt",
-    ):
+    if item.at[0] != "imagery" or item.path.suffix.lower() not in _SCENE_LISTS:
         return None
     text = re.sub(r"[,<>]", " ", item.path.read_text(encoding="utf-8", errors="replace"))
     return "it holds tokens or absolute paths" if public_text(text) != text else None

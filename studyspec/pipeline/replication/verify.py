@@ -16,9 +16,9 @@ from studyspec.addresses import HIDDEN_FOLDER, map_texts, public_value
 from studyspec.data.files import also_pinned_in, sha256
 from studyspec.errors import StudyError, StudyspecError
 from studyspec.findings import Finding
-from studyspec.pipeline.output import RESULTS, listed_files, recorded_hashes, written_in
+from studyspec.pipeline.output import RESULTS, listed_files, recorded_hashes
 from studyspec.pipeline.replication.packed import PINNED, Packed, read_packed
-from studyspec.pipeline.replication.private_addresses import restored, study_folder
+from studyspec.pipeline.replication.stored import read_stored, stored_study
 from studyspec.pipeline.replication.verify_files import (
     FRAMES,
     TEXT,
@@ -28,16 +28,12 @@ from studyspec.pipeline.replication.verify_files import (
     side,
     unsupported_numbers,
 )
-from studyspec.pipeline.result import Result, as_told
+from studyspec.pipeline.result import Result, with_results
 from studyspec.pipeline.run import run_study
-from studyspec.pipeline.study import Study
 from studyspec.registration.changes import brief, changes
 from studyspec.registration.meaning import public_meaning
 from studyspec.results.study import RegistrationStanding, ReportedFinding
-from studyspec.spec.learners import FROM_PYTHON
 from studyspec.spec.study import BaseStudy
-from studyspec.spec.validation import validate
-from studyspec.spec.yaml_file import Source
 from studyspec.wording import listed
 
 _ANY_FOLDER = "<folder>"
@@ -108,20 +104,6 @@ def verify(
     return _verdict(folder, stored, result)
 
 
-def stored_study(
-    stored: dict[str, Any],
-    folder: Path,
-    data_folder: Path | None = None,
-    learner: Any = None,
-    addresses: BaseStudy | None = None,
-) -> Study:
-    """It has no path, and so no lock, which may have been amended since."""
-    origin = written_in(folder)
-    data_folder = data_folder or study_folder(stored["provenance"], origin)
-    written = restored(stored["provenance"], origin, data_folder, addresses)
-    return validate(Study, _with_learner(written, learner)).located(Source(folder=data_folder))
-
-
 def _verdict(folder: Path, whole: dict[str, Any], result: Result) -> Verdict:
     stored, fresh = _portable(whole), _portable(json.loads(json.dumps(result.to_dict())))
     old, new = stored["provenance"], fresh["provenance"]
@@ -152,7 +134,7 @@ def _verdict(folder: Path, whole: dict[str, Any], result: Result) -> Verdict:
     if stored.get("blind"):
         verdict.context.append("the run was blind, so only its design is compared")
     with TemporaryDirectory() as again:
-        _as_first_told(result, whole).save(again)
+        _with_stored_standing(result, whole).save(again)
         _compare_files(folder, Path(again), whole, earlier, verdict)
     if verdict.differences:
         verdict.context.extend(_movements(stored.get("analyses", {}), fresh["analyses"]))
@@ -169,13 +151,13 @@ def _nothing_compared(stored: dict[str, Any], result: Result) -> Iterator[str]:
         yield "nothing was verified: the study estimates and measures nothing"
 
 
-def _as_first_told(result: Result, stored: dict[str, Any]) -> Result:
-    """With what only the study's file and lock can tell, so that the two reports can be compared word by word."""
-    told: dict[str, Any] = {}
+def _with_stored_standing(result: Result, stored: dict[str, Any]) -> Result:
+    """With the stored findings and registration, which need the study's file and lock, so that the reports match."""
+    keys: dict[str, Any] = {}
     with suppress(ValidationError, KeyError):  # of another release, whose report is compared otherwise
-        told["findings"] = tuple(map(ReportedFinding.model_validate, stored["findings"]))
-        told["registration"] = RegistrationStanding.model_validate(stored["registration"])
-    return as_told(result, **told)
+        keys["findings"] = tuple(map(ReportedFinding.model_validate, stored["findings"]))
+        keys["registration"] = RegistrationStanding.model_validate(stored["registration"])
+    return with_results(result, **keys)
 
 
 def _compare_files(
@@ -225,14 +207,6 @@ def _portable(results: dict[str, Any]) -> dict[str, Any]:
     return map_texts(lambda text: HIDDEN_FOLDER.sub(_ANY_FOLDER, public_value(text)), results)
 
 
-def _with_learner(study: dict[str, Any], learner: Any) -> dict[str, Any]:
-    """The results describe a learner that was given as an object, but cannot hold it."""
-    for analysis in study.get("analyses", {}).values() if learner is not None else ():
-        if str(analysis.get("learner")).startswith(FROM_PYTHON):
-            analysis["learner"] = learner
-    return study
-
-
 def _name_what_ran(stored: dict[str, Any], fresh: dict[str, Any]) -> list[str]:
     """Results may name an estimator as their plan does. Give each the name of the one that it stood for."""
     notes = []
@@ -252,20 +226,6 @@ def _movements(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
             moved = max(abs(was - now) for was, now in pairs) / error
             size = f"up to {moved:.2g}" if moved >= 0.001 else "under 0.001"
             yield f"the estimate and interval of `{name}` move by {size} standard errors"
-
-
-def read_stored(folder: Path) -> dict[str, Any]:
-    try:
-        results = json.loads((folder / RESULTS).read_bytes())
-        if not isinstance(results["provenance"]["study"], dict):
-            raise TypeError
-    except OSError as error:
-        raise StudyspecError(f"Cannot read {folder / RESULTS}: {error.strerror}.") from None
-    except (ValueError, KeyError, TypeError):
-        raise StudyspecError(
-            f"{folder / RESULTS} is damaged, or was not written by `studyspec run`."
-        ) from None
-    return results
 
 
 def _inputs(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
