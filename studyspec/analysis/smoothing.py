@@ -40,6 +40,11 @@ def by_neighbours(design: Design, effect: Effect) -> Interval | None:
     return adjusted(usual, found, "nearest-neighbour-variance", reason)
 
 
+def beyond(value: np.ndarray | float, bias: np.ndarray | float, df: float) -> np.ndarray:
+    """The chance that ``|T + bias|`` exceeds the value, for Student's T."""
+    return stdtr(df, bias - value) + stdtr(df, -bias - value)
+
+
 def with_smoothing(own: Interval, effect: Effect, level: float) -> Interval:
     """With the smoother's own estimate, and wide enough for the largest bias B (Armstrong and Kolesár 2020).
 
@@ -54,15 +59,11 @@ def with_smoothing(own: Interval, effect: Effect, level: float) -> Interval:
         extra, p_value = smoothing.largest, float(abs(own.estimate) <= smoothing.largest)
     else:
         ratio, usual = smoothing.largest / own.std_error, float(stdtrit(own.df, (1 + level) / 2))
-
-        def beyond(value: float) -> float:
-            return float(stdtr(own.df, ratio - value) + stdtr(own.df, -ratio - value))
-
         low, high = usual, usual + ratio
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
-            low, high = (middle, high) if beyond(middle) > 1 - level else (low, middle)
+            low, high = (middle, high) if beyond(middle, ratio, own.df) > 1 - level else (low, middle)
         extra = (high - usual) * own.std_error
-        p_value = max(beyond(abs(own.estimate) / own.std_error), own.p_value)
+        p_value = max(float(beyond(abs(own.estimate) / own.std_error, ratio, own.df)), own.p_value)
     found = replace(own, conf_low=own.conf_low - extra, conf_high=own.conf_high + extra, p_value=p_value)
     return adjusted(own, found, "coarse-running-variable", smoothing.reason) if smoothing.reason else found

@@ -78,6 +78,10 @@ class Entry(Record):
 
     key: ClassVar[str]
 
+    def restated(self, estimate: float, p_value: float) -> dict[str, float]:
+        """The figures that this diagnostic puts in place of those of the analysis's own interval, by their names."""
+        return {}
+
 
 class RootEntry(RootModel[Value], Generic[Value]):
     """An entry that is a list or a mapping, in ``root``."""

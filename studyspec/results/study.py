@@ -8,7 +8,7 @@ from studyspec.addresses import public_values
 from studyspec.findings import Severity
 from studyspec.results.analysis import AnalysisResult
 from studyspec.results.measurements import MeasuredNode
-from studyspec.results.record import Extensible, Json, Real, Record, RootEntry
+from studyspec.results.record import Entry, Extensible, Json, Real, Record, RootEntry
 
 
 class JoinSummary(Record):
@@ -154,7 +154,7 @@ class VariantRun(Record):
 
 
 class VariantEstimate(VariantRun):
-    """A variant that gave an estimate."""
+    """A variant that gave an estimate. Where its instrument is weak, its interval spans the Anderson-Rubin set."""
 
     estimator: str
     estimand: str
@@ -168,6 +168,8 @@ class VariantEstimate(VariantRun):
     @classmethod
     def of(cls, result: AnalysisResult, *, variant: str, analysis: str, changes: dict[str, Any]) -> Self:
         figures = {name: getattr(result, name) for name in cls.model_fields.keys() - VariantRun.model_fields}
+        for entry in result.diagnostics.values():
+            figures |= entry.restated(result.estimate, result.p_value) if isinstance(entry, Entry) else {}
         return cls(variant=variant, analysis=analysis, changes=changes, **figures)
 
 

@@ -65,6 +65,37 @@ def test_a_treatment_that_barely_jumps_is_weak():
     assert "weak-instrument" in [finding.check for finding in rd("z ~ took", table).findings]
 
 
+def test_another_bandwidth_has_the_robust_interval_where_its_own_first_stage_is_weak():
+    table = world(600)
+    result = ss.fit("z ~ took", table, strategy="rd", rd={"running": "x", "bandwidth": 0.8})
+    assert not result["main"].diagnostics["first_stage"].weak
+    half, _, own, *_ = result.to_dict()["analyses"]["main"]["continuity"]["bandwidths"]
+    alone = rd("z ~ took", table, bandwidth=0.4)
+    assert (half["conf_low"], half["conf_high"]) == alone.diagnostics["first_stage"].anderson_rubin[0]
+    assert half["conf_high"] - half["conf_low"] > 1.1 * (alone.conf_high - alone.conf_low)
+    assert (own["conf_low"], own["conf_high"]) == result["main"].confint()
+
+
+def test_an_unbounded_fuzzy_jump_is_stated_so_at_every_bandwidth():
+    table = world().assign(took=lambda table: (table.c + 0.1 * table.d > 0) * 1)
+    result = ss.fit("z ~ took", table, strategy="rd", rd={"running": "x", "interval": "bias-aware"})
+    bandwidths = result.to_dict()["analyses"]["main"]["continuity"]["bandwidths"]
+    assert {(each["conf_low"], each["conf_high"]) for each in bandwidths} == {(None, None)}
+    assert "the data do not bound it" in result.to_html()
+
+
+def test_the_bias_aware_set_ends_where_the_sharp_jump_in_the_outcome_less_the_effect_is_just_significant():
+    table = world()
+    found = rd("z ~ took", table, {"dependence": {"cluster": "g"}}, bandwidth=0.5, curvature=2)
+    of_treatment = rd("took ~ d", table, bandwidth=0.5, interval="bias-aware").diagnostics["discontinuity"]
+    for end in found.diagnostics["first_stage"].anderson_rubin[0]:
+        keys = {"bandwidth": 0.5, "curvature": 2 + abs(end) * of_treatment.curvature}
+        net = table.assign(net=table.z - end * table.took)
+        assert rd("net ~ d", net, {"dependence": {"cluster": "g"}}, **keys).p_value == pytest.approx(
+            0.05, abs=0.003
+        )
+
+
 def test_the_bias_aware_interval_allows_for_the_worst_curve():
     table = world()
     found = rd("y ~ d", table, bandwidth=0.5, curvature=3)

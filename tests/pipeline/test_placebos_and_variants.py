@@ -1,6 +1,7 @@
 """Placebo outcomes and dates, and the variants of a study."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import studyspec as ss
@@ -91,6 +92,25 @@ def test_each_variant_equals_the_study_written_that_way(villages):
     assert entries["grid (x > 0, 0.9)", "main"]["conf_low"] == pytest.approx(alone.conf_low[0])
     assert entries["rescaled", "other"]["estimate"] == pytest.approx(result.tidy().estimate[1])
     assert "specification curve" in result.to_html()
+
+
+def test_a_variant_with_a_weak_instrument_has_the_anderson_rubin_interval():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(400, 4)), columns=["strong", "weak", "noise", "hidden"])
+    table["d"] = table.strong + 0.25 * table.weak + table.hidden
+    table["y"] = table.d + table.hidden + rng.normal(size=400)
+    variants = {name: {"analyses.main.formula": f"y ~ 1 | d ~ {name}"} for name in ("strong", "noise")}
+    written = {"studyspec": 1, "name": "iv", "analyses": {"main": {"formula": "y ~ 1 | d ~ weak"}}}
+    variants["same"] = {"seed": 3}
+    result = ss.run(ss.Study.model_validate(written | {"data": {}, "variants": variants}), data=table)
+    ends = {each["variant"]: (each["conf_low"], each["conf_high"]) for each in result.to_dict()["variants"]}
+    assert ends["same"] == pytest.approx(result["main"].diagnostics["first_stage"].anderson_rubin[0])
+    assert ends["same"] != pytest.approx(result["main"].confint(), abs=0.05)
+    assert ends["strong"] == pytest.approx(ss.fit("y ~ 1 | d ~ strong", table)["main"].confint())
+    assert ends["noise"] == (None, None)
+    printed = ss.table(result, "variants").to_frame().set_index("row").conf_low
+    assert printed["same"] == printed["As written"] == ends["same"][0]
+    assert "1 lie above zero" in result.to_html()
 
 
 def test_a_variant_that_fails_a_check_is_withheld_alone(villages):

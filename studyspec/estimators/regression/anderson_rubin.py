@@ -2,17 +2,21 @@
 
 The set holds each effect b for which the instruments' coefficients in a regression of y - b d are jointly not
 significant. Unlike the paper's F test, it is a Wald test under the dependence that the analysis declares, with
-Hotelling's critical value for that variance's degrees of freedom.
+Hotelling's critical value for that variance's degrees of freedom. Where those coefficients have a bounded bias, as at a
+discontinuity, each b is tested against the largest bias that it allows (Noack and Rothe 2024).
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, fdtrc, fdtri
+from scipy.special import chdtrc, fdtrc
 
 from studyspec.analysis.design import Design
 from studyspec.analysis.estimate import Estimate
+from studyspec.analysis.smoothing import beyond
 from studyspec.errors import StudyError
 from studyspec.estimators.regression.first_stage import FirstStageFit, each_endogenous, first_stage_fit
 from studyspec.estimators.regression.results import FirstStageStrength
@@ -51,65 +55,62 @@ def first_stage_strength(design: Design, found: Regression) -> FirstStageStrengt
 
 
 def robust_interval(found: Estimate) -> Interval:
-    """Its own; but under a weak instrument, the span of the Anderson-Rubin set, with the larger of the two p-values."""
+    """Its own, but for what a weak instrument puts in its place."""
     own, stage = found.interval, find(found.diagnostics, FirstStageStrength)
-    if stage is None or (ends := stage.span(own.estimate)) is None:
-        return own
-    p_value = max(own.p_value, stage.anderson_rubin_p_value or 0.0)
-    return replace(own, conf_low=ends[0], conf_high=ends[1], p_value=p_value)
+    figures: dict[str, Any] = stage.restated(own.estimate, own.p_value) if stage else {}
+    return replace(own, **figures)
 
 
-def anderson_rubin(design: Design, stage: FirstStageFit, estimate: float) -> dict[str, Any]:
-    """Fields of `FirstStageStrength`, from a reduced form that is net of ``estimate``. None if it cannot be trusted."""
-    count, names = stage.instruments, design.names
+def anderson_rubin(
+    design: Design, stage: FirstStageFit, estimate: float, bias: tuple[float, float] = (0.0, 0.0)
+) -> dict[str, Any]:
+    """Fields of `FirstStageStrength`, from a reduced form that is net of ``estimate``. None if it cannot be trusted.
+
+    For one instrument, ``bias`` bounds that of its coefficient in the outcome's regression, and in the treatment's.
+    """
+    names = design.names
     # A correction for a predicted treatment or control combines several fits, of which this is one.
-    if set(names.corrected) - {names.outcome_node} or count > min(_MOST_INSTRUMENTS, stage.df):
+    if set(names.corrected) - {names.outcome_node} or stage.instruments > min(_MOST_INSTRUMENTS, stage.df):
         return {}
-    shifts = _accepted(
-        stage.slopes, stage.covariance, _critical_value(count, stage.df, design.settings.level)
-    )
+    p_values = partial(_p_values, stage, estimate, bias)
+    shifts = _accepted(stage, lambda mix: p_values(mix) >= 1 - design.settings.level)
     pieces = tuple((_end(estimate + low), _end(estimate + high)) for low, high in shifts)
-    return {"anderson_rubin": pieces, "anderson_rubin_p_value": _p_value(stage, estimate)}
+    return {"anderson_rubin": pieces, "anderson_rubin_p_value": float(p_values(np.array([[1, estimate]]))[0])}
 
 
-def _p_value(stage: FirstStageFit, estimate: float) -> float:
-    """Of no effect: the test that the instruments do not move the outcome."""
-    count, df, mix = stage.instruments, stage.df, np.array([1, estimate])
-    gaps = stage.slopes @ mix
-    variance = np.einsum("a,aibj,b->ij", mix, stage.covariance.reshape(2, count, 2, count), mix)
-    wald = max(float(gaps @ np.linalg.pinv(variance) @ gaps), 0.0)
+def _p_values(
+    stage: FirstStageFit, estimate: float, bias: tuple[float, float], mix: np.ndarray
+) -> np.ndarray:
+    """Of the tests that each of (g, 2) mixes of the reduced form and the first stage is zero."""
+    count, df = stage.instruments, stage.df
+    gaps = mix @ stage.slopes.T
+    variances = np.einsum("ga,aibj,gb->gij", mix, stage.covariance.reshape(2, count, 2, count), mix)
+    size = np.trace(variances, axis1=1, axis2=2) + (gaps**2).sum(axis=1)
+    variances += np.eye(count) * (1e-12 * size + 1e-300)[:, None, None]
+    wald = (gaps * np.linalg.solve(variances, gaps[..., None])[..., 0]).sum(axis=1).clip(min=0)
+    if any(bias):
+        largest = np.abs(mix @ [[1, -estimate], [0, 1]]) @ bias
+        return beyond(np.sqrt(wald), largest / np.sqrt(variances[:, 0, 0]), df)
     if np.isinf(df):
-        return float(chdtrc(count, wald))
-    return float(fdtrc(count, df - count + 1, wald * (df - count + 1) / (df * count)))
+        return chdtrc(count, wald)
+    return fdtrc(count, df - count + 1, wald * (df - count + 1) / (df * count))
 
 
 def _end(value: float) -> float | None:
     return None if np.isinf(value) else float(value)
 
 
-def _critical_value(count: int, df: float, level: float) -> float:
-    """Of the Wald statistic, by Hotelling's approximation."""
-    if np.isinf(df):
-        return float(chdtri(count, 1 - level))
-    return float(fdtri(count, df - count + 1, level) * df * count / (df - count + 1))
-
-
-def _accepted(slopes: np.ndarray, matrix: np.ndarray, critical: float) -> list[tuple[float, float]]:
-    """The intervals of shifts b at which the (m, 2) ``slopes @ [1, -b]`` are jointly not significant.
+def _accepted(stage: FirstStageFit, test: Callable[[np.ndarray], np.ndarray]) -> list[tuple[float, float]]:
+    """The intervals of shifts b at which the mix ``[1, -b]`` passes the test.
 
     A shift is the tangent of an angle, so that a finite search covers the whole line.
     """
-    count = len(slopes)
-    blocks = matrix.reshape(2, count, 2, count)
-    size = slopes[:, 1] @ slopes[:, 1] + np.trace(blocks[1, :, 1])
-    if not (scale := np.sqrt(np.trace(blocks[0, :, 0]) / size)):
+    count, slopes, variances = stage.instruments, stage.slopes[:, 1], stage.covariance.diagonal()
+    if not (scale := np.sqrt(variances[:count].sum() / (slopes @ slopes + variances[count:].sum()))):
         return [(0.0, 0.0)]
 
     def accepts(angles: np.ndarray) -> np.ndarray:
-        mix = np.column_stack([np.cos(angles), -scale * np.sin(angles)])
-        gaps, variances = mix @ slopes.T, np.einsum("ga,aibj,gb->gij", mix, blocks, mix)
-        variances += np.eye(count) * 1e-12 * scale**2 * size
-        return (gaps * np.linalg.solve(variances, gaps[..., None])[..., 0]).sum(axis=1) <= critical
+        return test(np.column_stack([np.cos(angles), -scale * np.sin(angles)]))
 
     angles = np.linspace(-np.pi / 2, np.pi / 2, _GRID + 1)
     inside = accepts(angles)

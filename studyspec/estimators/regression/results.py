@@ -64,6 +64,13 @@ class FirstStageStrength(Entry):
         bounded = pieces and len(ends) == 2 * len(pieces)
         return (min(estimate, *ends), max(estimate, *ends)) if bounded else (-math.inf, math.inf)
 
+    def restated(self, estimate: float, p_value: float) -> dict[str, float]:
+        """For a weak instrument, the span of the Anderson-Rubin set, with the larger of the two p-values."""
+        if (ends := self.span(estimate)) is None:
+            return {}
+        larger = max(p_value, self.anderson_rubin_p_value or 0.0)
+        return {"conf_low": ends[0], "conf_high": ends[1], "p_value": larger}
+
     def widened(self, widen: Callable[[float, float, float, float, bool], tuple[float, ...]]) -> Self:
         """With a correction's own uncertainty in each bounded piece of the set."""
         if not self.anderson_rubin:

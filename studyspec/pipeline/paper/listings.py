@@ -209,7 +209,6 @@ def _variants(source: Source, result: AnalysisResult, labels: Labels) -> Iterato
         yield _estimated(
             "As written", cells.headline(result), n=result.n, std_error=None, rank=ranks[id(result)]
         )
-    weak = bool(cells.robust_ends(result))
     for variant in own:
         label = labels(variant.variant)
         if not isinstance(variant, VariantEstimate):
@@ -221,12 +220,7 @@ def _variants(source: Source, result: AnalysisResult, labels: Labels) -> Iterato
             label += f", at {wording.level(level)}"
         counts = {"n": variant.n, "rank": ranks[id(variant)]}
         line = _estimated(label, cells.inference(stated, level, None), **counts)
-        if weak:
-            note = (
-                "The instrument is weak. The first row has the Anderson-Rubin interval; no variant has one."
-            )
-            line = _Line(label, {"estimate": variant.estimate, **counts}, line.spread, note=note)
-        yield line if level == result.level or weak else replace(line, note="")
+        yield line if level == result.level else replace(line, note="")
 
 
 def _placebos(source: Source, result: AnalysisResult, labels: Labels) -> Iterator[_Line]:

@@ -17,6 +17,7 @@ from studyspec.analysis.rows import Rows
 from studyspec.correction.estimate import estimate
 from studyspec.data.values import is_number, numbers
 from studyspec.errors import StudyError
+from studyspec.estimators.regression.anderson_rubin import robust_interval
 from studyspec.results.record import find, keyed
 from studyspec.spec.nodes import Node
 from studyspec.spec.syntax import Variable
@@ -27,7 +28,7 @@ from studyspec.strategies.rd.border import STRETCH, border_points
 from studyspec.strategies.rd.checks import failed_continuity, sorting_at_cutoff
 from studyspec.strategies.rd.checks.sparse_cutoff import shortage
 from studyspec.strategies.rd.density import density_test
-from studyspec.strategies.rd.estimator import arrange, is_above
+from studyspec.strategies.rd.estimator import arrange, is_above, is_sharp
 from studyspec.strategies.rd.local import Sides, starts
 from studyspec.strategies.rd.results import Continuity, DensityTest, Jump, OtherJump, SidePlot
 from studyspec.strategies.rd.settings import settings_of
@@ -47,7 +48,9 @@ def examine(given: AnalysisDesign, found: Estimate) -> Addition:
     sides = arrange(given)[0]
     above = is_above(given, sides.rows)
     outcome = found.design.outcome[sides.rows]
-    own = OtherJump(name="as estimated", at=jump.bandwidth, n=found.size, **dict(found.interval.stated()))
+    own = OtherJump(
+        name="as estimated", at=jump.bandwidth, n=found.size, **dict(robust_interval(found).stated())
+    )
     result = Continuity(
         below=_plot(sides, outcome, jump, False),
         above=_plot(sides, outcome, jump, True),
@@ -68,12 +71,13 @@ def _refit(rows: Rows, name: str, keys: dict[str, Any], **place: float | None) -
     if not len(rows):
         return OtherJump(name=name, withheld="it has no rows", **place)
     try:
-        found = estimate(replace(build_design(replace(rows, plan=plan)), brief=True))
+        design = build_design(replace(rows, plan=plan))
+        found = estimate(replace(design, brief=is_sharp(design)))  # a fuzzy one needs its first stage
     except StudyError as error:
         return OtherJump(name=name, withheld=error.findings[0].message, **place)
     if short := shortage(found):
         return OtherJump(name=name, withheld=short, **place)
-    return OtherJump(name=name, n=found.size, **dict(found.interval.stated()), **place)
+    return OtherJump(name=name, n=found.size, **dict(robust_interval(found).stated()), **place)
 
 
 def _on_side(rows: Rows, above: np.ndarray, covariate: np.ndarray | None = None) -> Rows:

@@ -72,6 +72,11 @@ def is_above(design: Design, used: np.ndarray) -> np.ndarray:
     return offset > 0 if below else offset >= 0
 
 
+def is_sharp(design: Design) -> bool:
+    """Whether the side decides the treatment in every row."""
+    return _sharp(design.treatment, is_above(design, np.arange(len(design))))
+
+
 def _sharp(treatment: np.ndarray, above: np.ndarray) -> bool:
     """Whether the side decides the treatment."""
     return all(len(own) and own.min() == own.max() for own in map(treatment.compress, (above, ~above)))
@@ -160,9 +165,9 @@ def local_linear(design: Design) -> Fit:
     moments = np.array(
         [(plain * side) @ (wide.distance / last.scale) ** 2 for side in (~wide.above, wide.above)]
     )
+    bias = np.array(chosen.curvature or (0, 0)) / 2 * np.abs(moments).sum() * last.scale**2
     if chosen.curvature:
-        bound = chosen.curvature[0] + abs(estimate) * chosen.curvature[1]
-        largest = bound / 2 * np.abs(moments).sum() * last.scale**2 / abs(first_stage)
+        largest = (bias[0] + abs(estimate) * bias[1]) / abs(first_stage)
         weights, smoothing = plain, Smoothing(largest=float(largest), reason="" if rd.bias_aware else _COARSE)
     else:
         weights = plain - moments @ last.contrasts[3:]
@@ -201,9 +206,8 @@ def local_linear(design: Design) -> Fit:
         )
         for mix in np.array([[1, -estimate], [0, 1]])
     ]
-    return replace(
-        fit, describe=partial(_first_stage, design, fit, stages, estimate, _partial_r2(near, line, targets))
-    )
+    r2 = _partial_r2(near, line, targets)
+    return replace(fit, describe=partial(_first_stage, design, fit, stages, estimate, tuple(bias), r2))
 
 
 def _effects(design: Design, wide: Sides) -> np.ndarray:
@@ -246,9 +250,18 @@ def _partial_r2(near: Sides, line: LocalFit, targets: np.ndarray) -> float:
 
 
 def _first_stage(
-    design: Design, fit: Fit, stages: list[Effect], estimate: float, r2: float, noise: np.ndarray | None
+    design: Design,
+    fit: Fit,
+    stages: list[Effect],
+    estimate: float,
+    bias: tuple[float, float],
+    r2: float,
+    noise: np.ndarray | None,
 ) -> Entries:
-    """The strength of the jump in treatment. ``stages`` are the jumps in ``y - τ̂d`` and in d."""
+    """The strength of the jump in treatment. ``stages`` are the jumps in ``y - τ̂d`` and in d.
+
+    ``bias`` bounds that of the jump in y, and in d.
+    """
     found = [effect_interval(design, fit, stage) for stage in stages]
     errors = np.array([each.std_error for each in found])
     assert stages[0].contrast is not None
@@ -261,7 +274,6 @@ def _first_stage(
         r2,
         (found[1].estimate, found[1].std_error),
     )
-    biased = fit.effect.smoothing and fit.effect.smoothing.largest  # the set would leave that bias out
     strength = FirstStageStrength(
         instruments=1,
         f=stage.f,
@@ -269,6 +281,6 @@ def _first_stage(
         partial_r2=r2,
         coefficient=found[1].estimate,
         std_error=found[1].std_error,
-        **({} if biased else anderson_rubin(design, stage, estimate)),
+        **anderson_rubin(design, stage, estimate, bias),
     )
     return keyed(strength)

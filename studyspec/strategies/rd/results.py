@@ -46,8 +46,8 @@ class OtherJump(Record):
     lat: float | None = None
     estimate: float | None = None
     std_error: float | None = None
-    conf_low: float | None = None
-    conf_high: float | None = None
+    conf_low: Real | None = None
+    conf_high: Real | None = None
     p_value: float | None = None
     n: int | None = None
     withheld: str | None = None
