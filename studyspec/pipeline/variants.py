@@ -44,7 +44,7 @@ def _news(review: Review, variant: Variant, said: Iterable[Finding]) -> Iterator
             yield replace(
                 item,
                 severity="error" if item.check == "invalid-study" else "warning",
-                message=f"the variant `{variant.label}`{' is withheld' * item.blocks}: {item.message}",
+                message=f"the variant `{variant.label}`{' is withheld' if item.blocks else ''}: {item.message}",
                 at=("variants", variant.name),
                 line=None,
             )

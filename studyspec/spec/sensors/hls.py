@@ -22,9 +22,8 @@ SENSORS = (
         mask="(fmask & 14) != 0",  # cloud, beside cloud or shadow, cloud shadow
         numbering={
             r"HLS\.L30": dict(zip(_NUMBERED, ("B05", "B06", "B07"), strict=True)),
-            r"HLS\.S30": dict(
-                zip(_NUMBERED, ("B8A", "B11", "B12"), strict=True)
-            ),  # B8A is matched to Landsat's
+            # B8A is the near infrared that is matched to Landsat's.
+            r"HLS\.S30": dict(zip(_NUMBERED, ("B8A", "B11", "B12"), strict=True)),
         },
     ),
 )
