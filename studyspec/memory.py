@@ -3,7 +3,7 @@
 import ctypes
 import sys
 
-_MANY_ROWS = 1_000_000
+_MANY_ROWS = 4_000_000
 
 
 def release_freed(rows: int) -> None:

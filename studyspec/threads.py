@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from operator import call
+from typing import Any, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
@@ -14,7 +15,7 @@ Answer = TypeVar("Answer")
 MOST_THREADS = 8
 REQUESTS = 16
 """Threads that wait for servers, which takes no core."""
-_MANY_ROWS = 50_000
+_MANY_ROWS = 400_000
 
 
 def thread_count() -> int:
@@ -72,3 +73,9 @@ def with_shared_inputs(
 def for_each(work: Callable[[Item], Answer], items: Iterable[Item], rows: int) -> list[Answer]:
     """For work on arrays of so many ``rows``: in threads only where they are long enough to repay that."""
     return in_threads(work, items) if rows >= _MANY_ROWS and thread_count() > 1 else list(map(work, items))
+
+
+def both(first: Callable[[], Item], second: Callable[[], Answer], rows: int) -> tuple[Item, Answer]:
+    """The answers of two such jobs. If both fail, it is the first's error that is raised."""
+    answers: list[Any] = for_each(call, (first, second), rows)
+    return answers[0], answers[1]

@@ -72,9 +72,11 @@ def final_rows(plan: Plan, data: Data, analyses: Iterable[str]) -> np.ndarray:
 
 def located_units(data: Data, rows: np.ndarray) -> np.ndarray:
     """The position of one row for each unit that has a location among these rows."""
+    from studyspec.stats.layout import compact, first_rows, has_location
+
     assert data.sample.places is not None
     places = data.sample.places
-    positions = np.flatnonzero(rows & places.by_row(np.isfinite(places.distinct.lonlat).all(axis=1)))
-    if data.sample.time is None:
+    positions = np.flatnonzero(rows & places.by_row(has_location(places.distinct.lonlat)))
+    if data.sample.time is None or not len(positions):
         return positions
-    return positions[np.unique(data.sample.unit[positions], return_index=True)[1]]
+    return positions[first_rows(compact(data.sample.unit[positions]))]

@@ -13,7 +13,7 @@ from studyspec.analysis.default_clusters import with_default_clusters
 from studyspec.analysis.design import Design, Names, Proxy
 from studyspec.analysis.rows import Rows
 from studyspec.analysis.several_arms import arm_codes
-from studyspec.analysis.terms import absorbable, dummy_groups, fixed_groups, term_matrix, term_values
+from studyspec.analysis.terms import absorbable, dummy_groups, term_matrix, term_values
 from studyspec.data.values import name_rows, numbers
 from studyspec.errors import StudyError, invalid_data
 from studyspec.spec.analysis import BaseAnalysis, Estimand
@@ -106,7 +106,8 @@ def _evaluated(rows: Rows, frame: pd.DataFrame) -> AnalysisDesign:
             at,
         )
     proxies = [Variable(name) for name in plan.proxies]
-    written, dummies = fixed_groups(formula, frame), dummy_groups(formula, frame)
+    written = {"^".join(names): rows.codes(*names) for names in sorted(formula.fixed_effects)}
+    dummies = dummy_groups(formula, frame)
     absorbed = absorbable(formula, dummies) if plan.estimator.parametric else []
     written |= {show(term): dummies.pop(show(term)) for term in absorbed}
     controls, names = term_matrix(

@@ -76,10 +76,10 @@ def _with_level_of_assignment(rows: Rows, treatment: np.ndarray) -> Rows:
     if rows.cohorts:
         arms = [treatment != 0, rows.cohorts.serves_as_control]
     found = []
-    for name, groups in treated_whole(rows, treatment):
+    most = min((layout.together.max() + 1) / 2, _MOST_PLACES if located else np.inf)
+    for name, groups in treated_whole(rows, treatment, most):
         count = groups.max() + 1
-        most = min((layout.together.max() + 1) / 2, _MOST_PLACES if located else np.inf)
-        if not _FEWEST_GROUPS <= count <= most or not is_constant_within(groups, layout.together):
+        if count < _FEWEST_GROUPS or not is_constant_within(groups, layout.together):
             continue
         if any(np.count_nonzero(np.bincount(groups[arm])) < _FEWEST_IN_ARM for arm in arms):
             continue

@@ -16,7 +16,7 @@ from studyspec.spec.analysis import BaseAnalysis, Estimand
 from studyspec.spec.formula import Formula
 from studyspec.spec.learners import LearnerName, OwnLearner
 from studyspec.spec.nodes import Node
-from studyspec.stats.layout import Layout, as_columns, compact, is_constant_within
+from studyspec.stats.layout import Layout, as_columns, compact, is_constant_within, occurs
 
 Period = int | float | str
 """A period's name, as a JSON value."""
@@ -173,7 +173,7 @@ class Design(Regressors):
     @property
     def has_unit_effects(self) -> bool:
         """Whether units are seen more than once, and each has a level of its own."""
-        count = int(np.count_nonzero(np.bincount(unit := self.layout.unit)))
+        count = int(np.count_nonzero(occurs(unit := self.layout.unit)))
         return count < len(self) and any(
             groups.max() + 1 == count and is_constant_within(groups, unit) for groups in self.group_effects
         )

@@ -1,6 +1,6 @@
 """The final sample of one analysis, with the reason for every row that is left out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from studyspec.analysis.several_arms import Arms, find_arms
 from studyspec.analysis.supplement import Supplement
 from studyspec.analysis.terms import term_values
 from studyspec.data.evaluate import is_true, on_rows, truth_of
-from studyspec.data.sample import Sample
+from studyspec.data.sample import Coded, Sample
 from studyspec.data.timing import require_spacing, require_start
 from studyspec.data.values import codes, column, is_binary, is_number, numbers
 from studyspec.errors import invalid_data
@@ -29,7 +29,7 @@ from studyspec.spec.estimator_choice import settle_method
 from studyspec.spec.formula import lag_order
 from studyspec.spec.plan import AnalysisPlan, Plan
 from studyspec.spec.syntax import Call, calls, show
-from studyspec.stats.layout import Layout
+from studyspec.stats.layout import Layout, as_columns, compact
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,8 @@ class Rows:
     clusters_may_be_periods: bool = False
     """The clusters were read off the fixed effects, with nothing to tell a group from a period."""
     cache: Cache = field(default_factory=Cache, compare=False, repr=False)
+    coded: Mapping[str, Coded] = field(default_factory=dict, compare=False, repr=False)
+    """Of the whole sample."""
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -92,6 +94,14 @@ class Rows:
         spec = self.plan.spec
         names = (*(name for section in spec.sections for name in section.named), *spec.mediators)
         return {name: _numbers_or_codes(self.frame[name]) for name in names if name in self.frame}
+
+    def codes(self, *names: str) -> np.ndarray:
+        """(n,) of the distinct combinations of some columns. Those of the units and periods are mostly known."""
+        if len(names) == 1 and (known := self.coded.get(names[0])):
+            whole = len(self) == len(known.codes)
+            if (known.values if whole else known.values.take(self.positions)).equals(self.frame[names[0]]):
+                return known.codes if whole else compact(known.codes[self.positions])
+        return codes(*(column(self.frame, name) for name in names))
 
     def keep(self, kept: np.ndarray, reason: str) -> "Rows":
         """Only the rows of a mask. They get a cache of their own, which goes when they do."""
@@ -145,14 +155,16 @@ def select_rows(
         frame=frame,
         features={name: values for name, values in measured.features.items() if name in analysis.names},
         labels={name: measured.labels[name] for name in analysis.corrected if name in measured.labels},
-        layout=with_clusters(layout, frame, analysis.spec.dependence),
+        layout=layout,
         periods=sample.periods,
         seed=plan.study.seed,
         excluded={},
         measured=measured,
         timing=timing,
         supplement=supplement,
-    ).keep(kept, "")
+        coded={name: known for name, known in sample.coded.items() if len(known.codes) == len(frame)},
+    )
+    rows = replace(rows, layout=_clustered(layout, analysis.spec.dependence, rows.codes)).keep(kept, "")
     if arms := find_arms(analysis, rows.frame):
         rows, treatment = replace(rows, arms=arms), (arms.codes(rows.frame) > 0) * 1.0
     else:
@@ -221,12 +233,14 @@ def _comparable(rows: Rows) -> Rows:
 
 def with_clusters(layout: Layout, frame: pd.DataFrame, dependence: Dependence, at: KeyPath = ()) -> Layout:
     """With the clusters that ``dependence`` declares, if any. A row that lacks its cluster has the code -1."""
+    return _clustered(layout, dependence, lambda name: codes(column(frame, name, at)))
+
+
+def _clustered(layout: Layout, dependence: Dependence, codes_of: Callable[[str], np.ndarray]) -> Layout:
     names = tuple(cluster_columns(dependence))
-    clusters = [codes(column(frame, name, at)) for name in names]
-    strata = codes(column(frame, name, at)) if (name := strata_column(dependence)) else None
-    return replace(
-        layout, clusters=np.column_stack(clusters) if clusters else None, cluster_names=names, strata=strata
-    )
+    clusters = as_columns(list(map(codes_of, names)), len(layout)) if names else None
+    strata = codes_of(name) if (name := strata_column(dependence)) else None
+    return replace(layout, clusters=clusters, cluster_names=names, strata=strata)
 
 
 def _reasons(

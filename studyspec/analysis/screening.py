@@ -15,7 +15,16 @@ from studyspec.data.evaluate import is_true, on_rows
 from studyspec.data.missing import as_numbers, is_code, row_of_sums, suspects
 from studyspec.data.sample import Sample
 from studyspec.data.value_labels import has_labels, runs_backwards
-from studyspec.data.values import as_typed, is_binary, is_yes_or_no, name_rows, numbers, parse_numbers
+from studyspec.data.values import (
+    as_typed,
+    is_binary,
+    is_number,
+    is_single,
+    is_yes_or_no,
+    name_rows,
+    numbers,
+    parse_numbers,
+)
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
 from studyspec.spec.data import Data
@@ -24,6 +33,7 @@ from studyspec.spec.expression import function_name, parse_expression
 from studyspec.spec.formula import as_category
 from studyspec.spec.plan import AnalysisPlan, Plan
 from studyspec.spec.syntax import COMPARISONS, Call, Chain, Prefix, Tree, Variable, show, split, variables
+from studyspec.threads import both
 
 Use = Literal["number", "order", "equality", "handled"]
 """In arithmetic; beside `<`; beside `==`; or as a category, or under a test of the study's own."""
@@ -45,13 +55,17 @@ def screen(plan: Plan, analysis: AnalysisPlan, sample: Sample, frame: pd.DataFra
     trees = [formula.outcome, *formula.right, *named, *filters]
     sources = [source for tree in trees for source in _sources(tree, "number", plan, sample)]
     columns = {str(each.values.name): _numbers(each.values) for each in sources if each.use != "handled"}
-    _refuse_sums(columns, data, frame.index, kept, at)
-    for name, use in dict.fromkeys((str(each.values.name), each.use) for each in sources):
-        if use != "handled":
-            values = np.where(kept, columns[name], np.nan)
-            if use != "equality":
-                _refuse_labelled(name, values, data, sample, at)
-            _refuse_codes(name, values, use, data, frame.index, at)
+    everything = kept.all()
+
+    def each_column() -> None:
+        for name, use in dict.fromkeys((str(each.values.name), each.use) for each in sources):
+            if use != "handled":
+                values = columns[name] if everything else np.where(kept, columns[name], np.nan)
+                if use != "equality":
+                    _refuse_labelled(name, values, data, sample, at)
+                _refuse_codes(name, values, use, data, frame.index, at)
+
+    both(lambda: _refuse_sums(columns, data, frame.index, kept, at), each_column, len(frame))
     if derived := [name for name in analysis.names if _column_of(name, plan) in data.derive]:
         wanted = np.ones(len(frame), bool)
         for condition in filters:
@@ -73,7 +87,7 @@ def screen(plan: Plan, analysis: AnalysisPlan, sample: Sample, frame: pd.DataFra
             if not isinstance(factor, Variable) or _column_of(factor.name, plan) not in sample.table:
                 continue
             if factor.name not in analysis.corrected:  # labels, not predictions, set a corrected node's scale
-                _require_clear_arms(frame[factor.name][kept], role, at)
+                _require_clear_arms(frame[factor.name] if everything else frame[factor.name][kept], role, at)
 
 
 def _column_of(name: str, plan: Plan) -> str:
@@ -127,7 +141,9 @@ def _numbers(values: pd.Series) -> np.ndarray:
     if has_labels(values) or values.dtype.kind in "Mm" or isinstance(values.dtype, pd.PeriodDtype):
         return np.full(len(values), np.nan)
     found = parse_numbers(values)
-    if values.dtype.kind == "f" and (large := np.abs(found) > 99).any():  # -999.9 in single precision
+    if values.dtype.kind != "f" or not (large := (found > 99) | (found < -99)).any():
+        return found
+    if is_single(found[large.argmax() :][:1]):  # as -999.9 may be; one that is not settles it for all
         found = found.copy()
         found[large] = as_typed(found[large])
     return found
@@ -261,6 +277,8 @@ def _require_clear_arms(values: pd.Series, role: str, at: KeyPath) -> None:
             f'Write `I({name} == "{zero}")` or `I({name} == "{one}")`.',
             at,
         )
+    if is_number(values) and len(np.unique(_numbers(values.iloc[:100]))) > 2:
+        return
     found = _numbers(values)
     low, high = found.min(), found.max()
     if not low < high or is_binary(found) or not ((found == low) | (found == high)).all():

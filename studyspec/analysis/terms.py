@@ -25,7 +25,8 @@ _KEY = re.compile(r"\[.*?\]|_\d+_")
 
 def _finite(values: pd.Series, at: KeyPath) -> np.ndarray:
     array = numbers(values, at)
-    if (unfit := ~np.isfinite(array)).any():
+    if not np.isfinite(array).all():
+        unfit = ~np.isfinite(array)
         raise invalid_data(
             f"`{values.name}` is not a finite number in {name_rows(values.index, unfit)}",
             "A logarithm of zero or a division by zero does this.\n"
@@ -37,12 +38,14 @@ def _finite(values: pd.Series, at: KeyPath) -> np.ndarray:
 
 def term_values(term: Tree, frame: pd.DataFrame, at: KeyPath, missing: bool = False) -> np.ndarray:
     """(n,) for a term that is one column, such as the outcome. With ``missing``, NaN passes through."""
-    product = np.ones(len(frame))
+    product = None
     for factor in split(term, ":"):
         declared = as_category(factor)
         column = on_rows(declared or factor, frame, at)
         values = numbers(column, at) if missing else _finite(column, at)
-        product = product * (_indicator(values, show(declared), at) if declared else values)
+        values = _indicator(values, show(declared), at) if declared else values
+        product = values.copy() if product is None else product * values
+    assert product is not None
     return product
 
 
@@ -59,13 +62,6 @@ def _indicator(values: np.ndarray, name: str, at: KeyPath) -> np.ndarray:
             at,
         )
     return np.where(np.isnan(values), np.nan, values == levels[-1])
-
-
-def fixed_groups(formula: Formula, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-    """(n,) codes of each fixed effect, by its text."""
-    return {
-        "^".join(names): codes(*(frame[name] for name in names)) for names in sorted(formula.fixed_effects)
-    }
 
 
 def dummy_groups(formula: Formula, frame: pd.DataFrame) -> dict[str, np.ndarray]:

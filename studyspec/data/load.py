@@ -15,20 +15,20 @@ from studyspec.data.files import locate, record
 from studyspec.data.join import join_table
 from studyspec.data.locations import find_places, geometry_column
 from studyspec.data.order import canonical_order, sorting_columns
-from studyspec.data.periods import rank_periods
+from studyspec.data.periods import Periods, rank_periods
 from studyspec.data.places import Places, distinct_objects
-from studyspec.data.sample import Sample
+from studyspec.data.sample import Coded, Sample
 from studyspec.data.spellings import one_spelling
 from studyspec.data.tables import read_table, tidy_table
 from studyspec.data.value_labels import has_labels
-from studyspec.data.values import codes, column, complete_column, name_rows
+from studyspec.data.values import codes, column, complete_column, is_number, name_rows
 from studyspec.errors import StudyspecError, invalid_data, invalid_study
 from studyspec.findings import KeyPath
 from studyspec.spec.data import EVERY_COLUMN, ROW_NUMBER, Data, FileSource, Table
 from studyspec.spec.mentions import mentioned_names
 from studyspec.spec.plan import Plan
 from studyspec.spec.study import BaseStudy
-from studyspec.stats.layout import in_panel_order
+from studyspec.stats.layout import compact, in_panel_order
 
 
 def load_sample(
@@ -112,6 +112,7 @@ def load_sample(
         tuple(counts),
         replaced,
         doubts=doubts,
+        coded=_coded(table, spec, unit, time, periods),
     )
     if layers := [name for name, node in plan.nodes.items() if node.vector and name not in hidden]:
         from studyspec.data.vectors import with_vector_nodes
@@ -123,6 +124,20 @@ def load_sample(
         )
         sample = replace(sample, table=table, waiting=waiting)
     return sample
+
+
+def _coded(
+    table: pd.DataFrame, spec: Data, unit: np.ndarray | None, time: np.ndarray | None, periods: Periods | None
+) -> dict[str, Coded]:
+    """The units, and the periods where their steps are also their codes."""
+    coded = {}
+    if spec.unit in table and unit is not None:
+        coded[spec.unit] = Coded(table[spec.unit], unit)
+    if spec.time in table and time is not None and periods is not None:
+        plain = is_number(table[spec.time]) and not periods.labels.hasnans
+        if plain and periods.labels.is_monotonic_increasing:
+            coded[spec.time] = Coded(table[spec.time], time)
+    return coded
 
 
 def _main_table(
@@ -154,7 +169,7 @@ def _as_meant(table: pd.DataFrame, spec: Table, wanted: Collection[str], at: Key
     """The columns that the study names, with dates as dates, long identifiers as text and labels in one spelling."""
     for name in table.columns.intersection(list(wanted)):
         values = as_dates(table[name], spec.dates) if spec.dates else table[name]
-        if values.dtype.kind in "iu" and values.abs().ge(2**53).any():
+        if values.dtype.kind in "iu" and (values.ge(2**53).any() or values.le(-(2**53)).any()):
             values = values.astype(str)
         elif values.dtype.kind == "O" and values.dtype.name != "geometry" and not has_labels(values):
             refuse_half_converted(values, at)
@@ -212,7 +227,8 @@ def _hectares(places: Places | None, table: pd.DataFrame, name: str) -> np.ndarr
 
 def _require_one_row_each(table: pd.DataFrame, spec: Data, unit: np.ndarray, time: np.ndarray | None) -> None:
     keys = unit if time is None else unit * (time.max() + 1) + time
-    if (repeated := pd.Series(keys).duplicated().to_numpy()).any():
+    if compact(keys).max() + 1 < len(keys):
+        repeated = pd.Series(keys).duplicated().to_numpy()
         row = int(np.argmax(repeated))
         which = " and ".join(f"`{name}` {table[name].iloc[row]}" for name in (spec.unit, spec.time) if name)
         raise invalid_data(

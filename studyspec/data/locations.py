@@ -75,7 +75,7 @@ def find_places(table: pd.DataFrame, location: Location | None, at: KeyPath) -> 
 
 
 def _places(xy: np.ndarray, crs: str, polygons: np.ndarray | None, at: KeyPath) -> Places:
-    xy = np.where(np.isnan(xy).any(axis=1, keepdims=True), np.nan, xy)
+    xy[np.isnan(xy[:, 0]) | np.isnan(xy[:, 1])] = np.nan
     if crs.upper() == WGS84:
         if polygons is not None:  # one that crosses 180° runs past it
             xy[xy[:, 0] > 180, 0] -= 360

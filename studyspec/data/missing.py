@@ -1,6 +1,7 @@
 """Codes for a missing value: those that the study or the file declares, and those that only look like one."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
@@ -131,7 +132,7 @@ def labelled_beyond(values: pd.Series, labels: ValueLabels) -> dict[float, str]:
 
 def suspects(values: np.ndarray) -> list[float]:
     """The values that look like codes: each is a usual one, and stands apart from the column's other values."""
-    values = values[np.isfinite(values)]
+    values = values if (finite := np.isfinite(values)).all() else values[finite]
     if not len(values):
         return []
     low, high = values.min(), values.max()
@@ -199,18 +200,20 @@ def _is_spike(code: float, distinct: np.ndarray, counts: np.ndarray) -> bool:
 
 def row_of_sums(columns: list[np.ndarray], ends: np.ndarray) -> int | None:
     """The row that holds the sums of the others, if any. ``ends`` marks the file's first and last row."""
-    matches, plain = np.zeros(len(ends), int), np.zeros(len(ends), bool)
+    matches, plain, outer = Counter[int](), set[int](), np.flatnonzero(ends).tolist()
     for values in columns:
-        values = np.where(np.isfinite(values), values, 0)
-        total, filled = values.sum(), np.count_nonzero(values)
-        if filled < 5 or not total:
+        values = values if (finite := np.isfinite(values)).all() else np.where(finite, values, 0)
+        total = values.sum()
+        rows = {
+            row for row in (int(values.argmax()), *outer) if abs(2 * values[row] - total) <= 1e-4 * abs(total)
+        }
+        if not rows or not total or (filled := np.count_nonzero(values)) < 5:
             continue
-        rows = np.r_[values.argmax(), np.flatnonzero(ends)]
-        rows = rows[np.abs(2 * values[rows] - total) <= 1e-4 * abs(total)]
-        if len(rows) and values.min() >= 0:
-            plain[rows] |= filled > 10
-        elif len(rows) and not (values % 1).any():
+        if values.min() >= 0:
+            plain |= rows if filled > 10 else set()
+        elif not (values % 1).any():
             continue  # small whole numbers of either sign match by chance
-        matches[rows] += 1
-    found = (ends & (plain | (matches >= 2))) | (plain & (matches >= 2))
-    return int(found.argmax()) if found.any() else None
+        matches.update(rows)
+    # Two of three signs are enough.
+    signs = {row: (row in outer) + (row in plain) + (count >= 2) for row, count in matches.items()}
+    return min((row for row in signs if signs[row] >= 2), default=None)

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pandas as pd
 
+from studyspec.data.values import codes
 from studyspec.spec.plan import Plan
 from studyspec.spec.syntax import variables
 from studyspec.stats.ranks import shape_of
@@ -68,6 +69,6 @@ def canonical_order(size: int, keys: Iterable[pd.Series | np.ndarray]) -> np.nda
 def _ranks(values: pd.Series) -> np.ndarray:
     """From zero, which is that of a missing value."""
     if values.dtype != np.float64:
-        return pd.factorize(values, sort=True)[0] + 1
+        return codes(values) + 1
     # Nearly all differ, so hashing them before the sort would double the time.
     return np.where(values.isna(), 0, np.unique(values.fillna(0), return_inverse=True)[1] + 1)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from studyspec.data.period_labels import Timeline, UnclearPeriods, timeline
+from studyspec.data.values import factorized
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
 from studyspec.spec.quantities import Span
@@ -29,7 +30,7 @@ class Periods:
 def rank_periods(values: pd.Series, at: KeyPath, length: str | None = None) -> tuple[np.ndarray, Periods]:
     """Each row's step from the first period. ``length`` is `data.period`. Text is never ordered by the alphabet."""
     ordered = isinstance(values.dtype, pd.CategoricalDtype) and bool(values.cat.ordered)
-    codes, distinct = pd.factorize(values, sort=ordered)
+    codes, distinct = factorized(values, ordered or values.dtype.kind == "i")
     labels = pd.Index(distinct.tolist()) if distinct.dtype.kind == "O" else distinct
     try:
         line = timeline(labels, length)
@@ -57,7 +58,8 @@ def rank_periods(values: pd.Series, at: KeyPath, length: str | None = None) -> t
     if of_step.min() < 0:
         labels = pd.Index([*labels, None], dtype=object)
     spans = None if line.spans is None else tuple(line.spans[i] if i >= 0 else None for i in of_step)
-    return steps[codes], Periods(labels[of_step], spans, gaps is not None or length == "wave")
+    ranks = codes if np.array_equal(steps, np.arange(len(steps))) else steps[codes]
+    return ranks, Periods(labels[of_step], spans, gaps is not None or length == "wave")
 
 
 def _steps(gaps: np.ndarray, line: Timeline, declared: bool) -> np.ndarray | None:

@@ -35,6 +35,14 @@ class JoinCount:
 
 
 @dataclass(frozen=True)
+class Coded:
+    """A column with its ``values.codes``, which cost much more to find again than to recognise."""
+
+    values: pd.Series
+    codes: np.ndarray
+
+
+@dataclass(frozen=True)
 class Sample:
     """One row for every input row. The order is canonical: it does not depend on the order of the input."""
 
@@ -55,6 +63,8 @@ class Sample:
     drawn: tuple[str, ...] = ()
     """The treatments that `simulate` drew, because the table does not have them yet."""
     doubts: Mapping[str, Doubt] = field(default_factory=dict)
+    coded: Mapping[str, Coded] = field(default_factory=dict, compare=False, repr=False)
+    """The columns of units and periods as they were loaded, by name."""
 
     def __len__(self) -> int:
         return len(self.table)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from studyspec.data.values import as_text, is_yes_or_no
+from studyspec.data.values import as_text, factorized, is_yes_or_no
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
 
@@ -16,7 +16,7 @@ def tidy_text(texts: pd.Series) -> pd.Series:
 
 def one_spelling(values: pd.Series, letter_case: str | None, at: KeyPath) -> pd.Series:
     """Labels that differ only in spaces, or in the letter case of a word, take their most common spelling."""
-    positions, distinct = pd.factorize(values)
+    positions, distinct = factorized(values, sort=False)
     if distinct.astype(object).inferred_type != "string":
         return values
     written = pd.Series(distinct.astype(str))

@@ -9,9 +9,11 @@ from pandas.api import types
 from studyspec.data.value_labels import is_dummy, label_codes
 from studyspec.errors import did_you_mean, invalid_data
 from studyspec.findings import KeyPath
+from studyspec.stats.layout import occurs
 
 _BINARY_WORDS = dict.fromkeys(("true", "t", "yes", "y", "treated", "treatment"), 1.0)
 _BINARY_WORDS |= dict.fromkeys(("false", "f", "no", "n", "control", "untreated"), 0.0)
+_MANY_ROWS = 10_000
 _LIKE_A_NUMBER = r"[-+(<>$€£\s]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%$€£)\s-]*"
 
 
@@ -55,13 +57,18 @@ def is_yes_or_no(values: pd.Series) -> bool:
     )
 
 
+def is_single(values: np.ndarray) -> bool:
+    """Whether single precision holds each of the floats exactly."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        parts = (values[:100], values)
+        return all(np.array_equal(part.astype(np.float32), part, equal_nan=True) for part in parts)
+
+
 def as_typed(values: np.ndarray) -> np.ndarray:
     """Floats that have been through single precision, as the decimals that were typed: 0.2, not 0.20000000298."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        for part in (values[:100], values):
-            if not np.array_equal(part.astype(np.float32), part, equal_nan=True):
-                return values
-        broken = np.isfinite(values) & (values != np.floor(values))
+    if not is_single(values):
+        return values
+    broken = np.isfinite(values) & (values != np.floor(values))
     texts = pa.array(values[broken], pa.float32()).cast(pa.string())
     # A number that needs more than seven digits was computed, and may be exact as it stands.
     short = pc.binary_length(pc.replace_substring(pc.utf8_ltrim(texts, "-0."), ".", "")).to_numpy() <= 7
@@ -124,16 +131,36 @@ def is_category(values: pd.Series) -> bool:
     return bool(zero_padded or lettered or texts.str.fullmatch(_LIKE_A_NUMBER).mean() < 0.5)
 
 
+def factorized(values: pd.Series, sort: bool = True) -> tuple[np.ndarray, pd.Index]:
+    """As ``pd.factorize``, with less hashing: none for whole numbers in a narrow range, and once for a run of rows."""
+    plain = isinstance(values.dtype, np.dtype) and values.dtype.kind in "if"
+    if len(values) < _MANY_ROWS or not (plain or values.dtype == "str"):
+        return pd.factorize(values, sort=sort)
+    cells = values.to_numpy() if plain else values.array
+    if sort and values.dtype.kind == "i":
+        low = int(cells.min())
+        if int(cells.max()) - low < 4 * len(cells):
+            present = occurs(steps := np.subtract(cells, low, dtype=np.int64))
+            distinct = pd.Index((np.flatnonzero(present) + low).astype(cells.dtype))
+            return steps if present.all() else (np.cumsum(present) - 1)[steps], distinct
+    if np.mean(cells[1:1001] != cells[:1000]) > 0.5:
+        return pd.factorize(values, sort=sort)
+    starts = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1]])
+    of_run, distinct = pd.factorize(values.take(starts), sort=sort)
+    return of_run.repeat(np.diff(starts, append=len(values))), distinct
+
+
 def codes(*columns: pd.Series) -> np.ndarray:
     """A code from zero for each distinct combination, in sorted order, and -1 where any value is missing."""
-    combined = pd.factorize(columns[0], sort=True)[0]
+    combined = factorized(columns[0])[0]
     for values in columns[1:]:
-        own = pd.factorize(values, sort=True)[0]
-        pairs = np.where((combined < 0) | (own < 0), np.nan, combined * (own.max() + 1.0) + own)
-        combined = pd.factorize(pairs, sort=True)[0]
+        own = factorized(values)[0]
+        pairs, lacking = combined * (own.max() + 1) + own, (combined < 0) | (own < 0)
+        combined = factorized(pd.Series(np.where(lacking, np.nan, pairs) if lacking.any() else pairs))[0]
     return combined
 
 
 def is_binary(values: np.ndarray) -> bool:
     """Whether every value that is not missing is 0 or 1."""
-    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+    parts = (values[:100], values) if len(values) >= _MANY_ROWS else (values,)
+    return all(((part == 0) | (part == 1) | np.isnan(part)).all() for part in parts)

@@ -10,6 +10,8 @@ import numpy as np
 from studyspec.stats.sphere import on_sphere
 
 Cached = TypeVar("Cached")
+_PILOT = 8192
+"""Of more rows than this, the first are looked at first, since they often settle a question."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Layout:
         """Whether each row has a location."""
         if self.lonlat is None:
             return np.zeros(len(self), dtype=bool)
-        return np.isfinite(self.lonlat).all(axis=1)
+        return has_location(self.lonlat)
 
     @cached_property
     def together(self) -> np.ndarray:
@@ -119,6 +121,16 @@ class Layout:
         points, of_row = self.unit_points
         return (np.nan_to_num(axis)[of_row] for axis in points.T)
 
+    def centres(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of the groups have a location, and the (m, 3) mean point of each of those."""
+        seen = group_sums(groups, self.located)
+        placed = seen > 0
+        return placed, np.array([group_sums(groups, axis)[placed] / seen[placed] for axis in self.axes()]).T
+
+    @cached_property
+    def together_centres(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.centres(self.together)
+
     @cached_property
     def unit_points(self) -> tuple[np.ndarray, np.ndarray | slice]:
         """The points, once for each unit of a panel whose units stay in place; and each row's index into them."""
@@ -127,14 +139,14 @@ class Layout:
         places = self.lonlat
         own: Any = slice(None)
         if self.time is not None:
-            once = self.lonlat[first_rows(units := compact(self.unit))]
-            if np.array_equal(once.take(units, axis=0), self.lonlat):
-                places, own = once, units
+            units = compact(self.unit)
+            if all(is_constant_within(axis, units) for axis in self.lonlat.T):
+                places, own = self.lonlat[first_rows(units)], units
         points = on_sphere(places)
         if len(places) < len(self):
-            centre = np.bincount(own) @ points / len(self)
+            centre = group_sizes(own) @ points / len(self)
         else:
-            centre = points[np.isfinite(places).all(axis=1)].mean(axis=0)
+            centre = points[has_location(places)].mean(axis=0)
         x, y, z = centre
         lon, lat = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
         east = np.array([-np.sin(lon), np.cos(lon), 0.0])
@@ -142,10 +154,29 @@ class Layout:
         return (points - centre) @ np.column_stack([east, np.cross(up, east), up]), own
 
 
+def has_location(lonlat: np.ndarray) -> np.ndarray:
+    """(n,) of (n, 2) coordinates. NumPy's own reduction along so short an axis is ten times slower."""
+    return np.isfinite(lonlat[:, 0]) & np.isfinite(lonlat[:, 1])
+
+
+def occurs(codes: np.ndarray) -> np.ndarray:
+    """Whether each code, from zero to the largest, has a row."""
+    if (starts := _run_starts(codes)) is not None or len(codes) <= _PILOT:
+        return np.bincount(codes if starts is None else codes[starts]) > 0
+    codes = codes.astype(np.int64, casting="same_kind", copy=False)
+    found = np.zeros(
+        int(codes.view(np.uint64).max()) + 1, bool
+    )  # a negative code fails here, as it does above
+    found[codes[:_PILOT]] = True
+    if not found.all():
+        found[codes] = True
+    return found
+
+
 def compact(codes: np.ndarray) -> np.ndarray:
     """The same groups, numbered from zero without gaps. It may be the very array that was given."""
     if len(codes) and codes.max() < 4 * len(codes):
-        present = np.bincount(codes) > 0
+        present = occurs(codes)
         return codes.astype(np.int64, copy=False) if present.all() else (np.cumsum(present) - 1)[codes]
     return np.unique(codes, return_inverse=True)[1]
 
@@ -158,7 +189,7 @@ def crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Codes without gaps of the rows that are connected through either."""
     first, second = compact(first), compact(second)
-    if crossed(first, second).max() == first.max():
+    if is_constant_within(second, first):
         return second
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -168,25 +199,48 @@ def linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return compact(connected_components(links, directed=False)[1][first].astype(np.int64))
 
 
+def _run_starts(codes: np.ndarray) -> np.ndarray | None:
+    """Where each run of one code starts, if the first runs are long enough to gain from, as a sorted panel's are."""
+    if len(codes) <= _PILOT or np.count_nonzero(codes[1:_PILOT] != codes[: _PILOT - 1]) > _PILOT / 6:
+        return None
+    return np.r_[0, np.flatnonzero(codes[1:] != codes[:-1]) + 1]
+
+
+def group_sizes(codes: np.ndarray) -> np.ndarray:
+    """The rows of each code."""
+    if (starts := _run_starts(codes)) is None:
+        return np.bincount(codes)
+    return np.bincount(codes[starts], np.diff(starts, append=len(codes))).astype(np.int64)
+
+
 def group_sums(codes: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Sum (n,) or (n, k) values by code, each times any (n,) weights."""
+    starts = _run_starts(codes)
+    codes = codes if starts is None else codes[starts]
+
+    def summed(column: np.ndarray) -> np.ndarray:
+        column = column if weights is None else column * weights
+        return np.bincount(codes, column if starts is None else np.add.reduceat(column, starts, dtype=float))
+
     if values.ndim == 1:
-        return np.bincount(codes, values if weights is None else values * weights)
+        return summed(values)
     sums = np.empty((codes.max() + 1, values.shape[1]), order="F")
     for index, column in enumerate(values.T):
-        sums[:, index] = group_sums(codes, column, weights)
+        sums[:, index] = summed(column)
     return sums
 
 
 def group_means(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Average (n,) or (n, k) values by codes that have no gaps."""
-    return (group_sums(codes, values).T / np.bincount(codes)).T
+    return (group_sums(codes, values).T / group_sizes(codes)).T
 
 
 def as_columns(groupings: Sequence[np.ndarray], rows: int) -> np.ndarray:
     """(rows, q) from q arrays of codes, of which there may be none. The rows of one array are not copied."""
     if not len(groupings):
         return np.empty((rows, 0), int)
+    if len(groupings) == 1:
+        return groupings[0][:, None]
     whole = groupings[0].base
     if (
         isinstance(whole, np.ndarray)
@@ -194,7 +248,7 @@ def as_columns(groupings: Sequence[np.ndarray], rows: int) -> np.ndarray:
         and same_arrays(list(whole), groupings)
     ):
         return whole.T
-    return np.column_stack(groupings)
+    return np.stack(groupings).T
 
 
 def in_panel_order(unit: np.ndarray, time: np.ndarray | None) -> bool:
@@ -205,8 +259,10 @@ def in_panel_order(unit: np.ndarray, time: np.ndarray | None) -> bool:
 
 def first_rows(codes: np.ndarray) -> np.ndarray:
     """The first row of each of the codes, which have no gaps."""
-    first = np.empty(codes.max() + 1, int)
-    first[codes[::-1]] = np.arange(len(codes))[::-1]
+    starts = _run_starts(codes)
+    rows, own = (np.arange(len(codes)), codes) if starts is None else (starts, codes[starts])
+    first = np.empty(own.max() + 1, int)
+    first[own[::-1]] = rows[::-1]
     return first
 
 
@@ -218,17 +274,32 @@ def rows_of_each(codes: np.ndarray) -> list[np.ndarray]:
 def same_arrays(first: Sequence[np.ndarray | None], second: Sequence[np.ndarray | None]) -> bool:
     """Whether they are equal one by one. Most are the very same object, which costs nothing to see."""
     return len(first) == len(second) and all(
-        own is other or (own is not None and other is not None and np.array_equal(own, other))
+        own is other
+        or (own is not None and other is not None and (_same_view(own, other) or np.array_equal(own, other)))
         for own, other in zip(first, second, strict=True)
     )
 
 
+def _same_view(first: np.ndarray, second: np.ndarray) -> bool:
+    return len(first) > _PILOT and first.__array_interface__ == second.__array_interface__
+
+
 def group_values(values: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
     """Each group's value, if the (n,) values are constant within the codes."""
+    if (starts := _run_starts(groups)) is not None:
+        changes = values[1:] != values[:-1]
+        if np.count_nonzero(changes) > np.count_nonzero(changes[starts[1:] - 1]):
+            return None
+        values, groups = values[starts], groups[starts]
     of_group = np.zeros(groups.max() + 1)
     of_group[groups] = values
     return of_group if np.array_equal(of_group[groups], values) else None
 
 
 def is_constant_within(values: np.ndarray, groups: np.ndarray) -> bool:
+    if len(groups) > 4 * _PILOT:
+        if _same_view(values, groups):
+            return True
+        if group_values(values[:_PILOT], groups[:_PILOT]) is None:
+            return False
     return group_values(values, groups) is not None

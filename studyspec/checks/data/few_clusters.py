@@ -132,6 +132,7 @@ def _period_or_group(analysis: AnalysisPlan, shortage: _Shortage) -> Finding:
 
 
 def _shortages(design: "AnalysisDesign", layout: "Layout") -> Iterator[_Shortage]:
+    from studyspec.stats.layout import occurs
     from studyspec.stats.variance.dependence import is_blocked, is_spatial, variance_groups
 
     dependence = design.settings.dependence
@@ -154,20 +155,28 @@ def _shortages(design: "AnalysisDesign", layout: "Layout") -> Iterator[_Shortage
     doses = {} if arms else {"the treatment": design.treatment}
     doses |= {"the instrument": design.instruments[:, 0]} if design.instruments.shape[1] == 1 else {}
     for codes, noun in zip(groups.T, nouns, strict=True):
-        total = int(np.count_nonzero(np.bincount(codes)))
+        total = int(np.count_nonzero(occurs(codes)))
         if total < few:
             yield _Shortage(_severity(total), total, f"the variance rests on {counted(total, noun)}", advice)
         for word, arm in arms.items():
-            count = int(np.count_nonzero(np.bincount(codes[arm])))
+            count = _groups_among(codes, arm, few_in_arm)
             if count < min(few_in_arm, total):
                 seen = f"{word} rows lie in only {count} of {counted(total, noun)}"
                 yield _Shortage(_severity(count), count, seen, advice)
         for word, dose in doses.items():
-            count = int(np.count_nonzero(np.bincount(codes, dose != 0)))
+            count = _groups_among(codes, dose != 0, few_in_arm)
             if 0 < count < min(few_in_arm, total):
                 yield _Shortage(
                     "warning", count, f"{word} is zero outside {count} of {counted(total, noun)}", advice
                 )
+
+
+def _groups_among(codes: np.ndarray, rows: np.ndarray, enough: int) -> int:
+    """How many groups the rows of a mask lie in, or any number from ``enough`` on if it is that many."""
+    for step in (1 + len(codes) // 2000, 1):
+        if (count := int(np.count_nonzero(np.bincount(codes[::step][rows[::step]])))) >= enough:
+            break
+    return count
 
 
 def _severity(count: float) -> Severity:

@@ -114,10 +114,9 @@ def _within_groups(estimate: "Estimate", influence: np.ndarray) -> Iterator[Find
     from studyspec.stats.layout import is_constant_within
     from studyspec.stats.variance.autocorrelation import group_excess
 
-    suspects = []
-    for name, wider in treated_whole(estimate.design.rows, estimate.design.treatment):
-        groups = _groups(estimate)
-        if 6 <= wider.max() + 1 <= (groups.max() + 1) / 2 and is_constant_within(wider, groups):
+    suspects, groups = [], _groups(estimate)
+    for name, wider in treated_whole(estimate.design.rows, estimate.design.treatment, (groups.max() + 1) / 2):
+        if wider.max() + 1 >= 6 and is_constant_within(wider, groups):
             excess = group_excess(influence, groups, wider)
             # With few groups the statistic is skewed, so the bar is higher than between places.
             if excess.p_value < _LEVEL / 100 and excess.share > _MATERIAL:

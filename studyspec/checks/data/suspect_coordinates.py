@@ -99,7 +99,8 @@ def on_data(plan: Plan, data: Data) -> Iterator[Finding]:
         return
     from studyspec.data.values import name_rows
 
-    at_zero = places.by_row(abs(places.distinct.xy).max(axis=1) < 1e-5)
+    small = abs(places.distinct.xy) < 1e-5
+    at_zero = places.by_row(small[:, 0] & small[:, 1])
     if (null := at_zero & wanted_rows(plan, data, plan.analyses)).any():
         yield suspect_coordinates(
             f"{name_rows(data.sample.table.index, null)} lies at (0, 0)",

@@ -15,7 +15,7 @@ from studyspec.results.record import keyed
 from studyspec.spec.syntax import Variable
 from studyspec.stats.effect import Effect
 from studyspec.stats.layout import as_columns, compact, group_sums
-from studyspec.stats.linear.fixed_effects import uninformative
+from studyspec.stats.linear.fixed_effects import rows_kept, uninformative
 from studyspec.stats.linear.glm import Absorbed, fit_glm
 from studyspec.stats.linear.least_squares import on_all_rows
 
@@ -46,13 +46,14 @@ def fit_generalised(
     kept = ~lost
     if not kept.any():
         raise _no_solution(design)
+    rows = kept if lost.any() else slice(None)
     model = _Model(
-        design.outcome[kept],
-        {name: column[kept] for name, column in wanted.items()},
-        controls[kept],
-        as_columns([compact(codes[kept]) for codes in design.fixed_effects.T], kept.sum()),
-        design.row_weights[kept],
-        offset[kept],
+        design.outcome[rows],
+        {name: column[rows] for name, column in wanted.items()},
+        controls[rows],
+        as_columns([compact(codes[rows]) for codes in design.fixed_effects.T], kept.sum()),
+        design.row_weights[rows],
+        offset[rows],
     )
     slopes, contrasts, mean, regressors = _solve(design, model, is_logit)
     residual, bias = model.outcome - mean, np.zeros(len(slopes))
@@ -132,8 +133,8 @@ def _without_information(
     """Marks the groups of one row, and those whose outcomes are all zero or, for a logit, all one."""
 
     def is_lost(codes: np.ndarray, kept: np.ndarray) -> np.ndarray:
-        lost = (np.bincount(codes, kept) == 1) | (np.bincount(codes, kept & (outcome != 0)) == 0)
-        return lost | (np.bincount(codes, kept & (outcome != 1)) == 0) if is_logit else lost
+        lost = (rows_kept(codes, kept) == 1) | (rows_kept(codes, kept & (outcome != 0)) == 0)
+        return lost | (rows_kept(codes, kept & (outcome != 1)) == 0) if is_logit else lost
 
     return is_lost
 

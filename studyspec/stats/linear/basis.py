@@ -1,12 +1,14 @@
 """Orthonormal bases. Columns are taken in order, so that of two that are collinear the later is dropped."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
-from scipy.linalg.blas import dtrmm
+from scipy.linalg.blas import dgemm, dtrmm
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from studyspec.stats.linear.gram import slices
+from studyspec.stats.linear.gram import IN_CACHE, slices
+from studyspec.threads import for_each
 
 COLLINEAR = 1e-7
 """A column is dropped when less than this share of its standard deviation is its own, as in R's `lm`."""
@@ -19,19 +21,32 @@ def standardised(blocks: Sequence[np.ndarray], weights: np.ndarray) -> tuple[np.
 
     A constant becomes zeros.
     """
-    shares = weights / weights.sum()
+    total, even = weights.sum(), is_even(weights)
     blocks = [block[:, None] if block.ndim == 1 else block for block in blocks]
     edges = np.cumsum([0, *(block.shape[1] for block in blocks)])
-    matrix, spread = np.empty((len(weights), edges[-1]), order="F"), np.empty(edges[-1])
+    matrix = np.empty((len(weights), edges[-1]), order="F")
     for block, start in zip(blocks, edges, strict=False):
         # A wide block in row order is turned a few rows at a time, so that they stay in the processor's cache.
         for rows in slices(len(block), 256 if block.strides[0] > 128 else len(block)):
             matrix[rows, start : start + block.shape[1]] = block[rows]
-    for index, column in enumerate(matrix.T):
-        column -= (mean := shares @ column)
-        spread[index] = np.sqrt((column * shares) @ column)
-        column *= 1 / spread[index] if spread[index] > 1e-12 * abs(mean) else 0
-    return matrix, spread
+
+    def standardise(column: np.ndarray) -> float:
+        column -= (mean := weights @ column / total)
+        spread = np.sqrt((column if even else column * weights) @ column / total)
+        column *= 1 / spread if spread > 1e-12 * abs(mean) else 0
+        return spread
+
+    return matrix, np.array(for_each(standardise, matrix.T, len(matrix)))
+
+
+def is_even(weights: np.ndarray) -> bool:
+    """Whether all are one, so that multiplying by them can be left out."""
+    return bool((weights[:8] == 1).all() and (not weights.strides[0] or (weights == 1).all()))
+
+
+def weighted(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(k, n) the transpose of (n, k) columns, times the weights. It may be a view."""
+    return columns.T if is_even(weights) else columns.T * weights
 
 
 def orthonormal_basis(
@@ -44,8 +59,7 @@ def orthonormal_basis(
     """
     columns = columns if overwrite else np.array(columns, float, order="F")
     total = weights.sum()
-    scaled = _times_root(columns, weights)
-    triangle, kept = _triangle(scaled, total, tolerance)
+    triangle, kept = _triangle(columns, weights, total, tolerance)
     if not kept.any():
         return columns[:, :0], kept
     for place, index in enumerate(np.flatnonzero(kept)):
@@ -55,8 +69,7 @@ def orthonormal_basis(
     basis = dtrmm(total**-0.5, inverse, columns[:, : len(triangle)], side=1, overwrite_b=True)
     # Where the columns are close to collinear, a second pass removes the rounding error of the first.
     if np.abs(inverse).max() * np.abs(triangle).max() > 100:
-        scaled = _times_root(basis, weights)
-        basis = dtrmm(1.0, dtrtri(dpotrf(scaled.T @ scaled)[0])[0], basis, side=1, overwrite_b=True)
+        basis = dtrmm(1.0, dtrtri(dpotrf(_products(basis, weights))[0])[0], basis, side=1, overwrite_b=True)
     return basis, kept
 
 
@@ -74,16 +87,28 @@ def column_space(columns: np.ndarray, squares: np.ndarray | None = None) -> np.n
 def project_out(columns: np.ndarray, basis: np.ndarray, weights: np.ndarray) -> None:
     """Take from (n, t) columns, in place, their part in a basis that is orthonormal under the weights."""
     if basis.size and columns.size:
-        columns -= ((columns.T * weights) @ basis @ basis.T).T
+        narrower = basis.shape[1] < columns.shape[1]
+        parts = weighted(basis, weights) @ columns if narrower else (weighted(columns, weights) @ basis).T
+        if columns.flags.f_contiguous and basis.flags.f_contiguous and columns.dtype == float:
+            dgemm(-1.0, basis, parts, 1.0, columns, overwrite_c=True)
+        else:
+            columns -= (parts.T @ basis.T).T
 
 
 def _times_root(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return columns if (weights == 1).all() else columns * np.sqrt(weights)[:, None]
+    return columns if is_even(weights) else columns * np.sqrt(weights)[:, None]
 
 
-def _triangle(scaled: np.ndarray, total: float, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+def _products(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    parts = (_times_root(columns[rows], weights[rows]) for rows in slices(max(len(columns), 1), IN_CACHE))
+    return reduce(np.add, (part.T @ part for part in parts))
+
+
+def _triangle(
+    columns: np.ndarray, weights: np.ndarray, total: float, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The upper factor R of the kept columns' mean cross-products, and their mask, by the cheapest sound route."""
-    products = scaled.T @ scaled / total
+    products = _products(columns, weights) / total
     kept = products.diagonal() > tolerance**2
     if not kept.any():
         return products[:0, :0], kept
@@ -94,7 +119,7 @@ def _triangle(scaled: np.ndarray, total: float, tolerance: float) -> tuple[np.nd
         if _eigenvalues_exceed(chosen := products[np.ix_(kept, kept)], 1e-16 / tolerance**2):
             return dpotrf(chosen)[0], kept
     # Cross-products square the condition number, and here cannot tell close from collinear.
-    triangle = np.asarray(np.linalg.qr(scaled, mode="r")) / np.sqrt(total)
+    triangle = np.asarray(np.linalg.qr(_times_root(columns, weights), mode="r")) / np.sqrt(total)
     kept = _gram_schmidt_pivots(triangle, tolerance)
     return np.asarray(np.linalg.qr(triangle[:, kept], mode="r")), kept
 

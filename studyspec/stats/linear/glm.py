@@ -17,6 +17,8 @@ from scipy.linalg.lapack import dpotrf, dtrtrs
 from scipy.special import expit, logit
 
 from studyspec.errors import StudyError
+from studyspec.stats.layout import group_sums
+from studyspec.stats.linear.basis import weighted
 from studyspec.stats.linear.least_squares import least_squares, partial_out
 
 Family = Literal["logit", "poisson"]
@@ -184,31 +186,35 @@ def _absorbed_newton(model: _Likelihood, offset: np.ndarray | float, absorbed: A
     # The Poisson effects of the finest grouping are solved for exactly. That holds even for a group whose
     # pseudo-outcomes sum below zero, which no logarithm could fit and which it would be biased to drop.
     finest = None if is_logit else max(absorbed.fixed_effects.T, key=np.max, default=None)
+    totals, spread = None if finest is None else group_sums(finest, outcome, weights), columns.std(axis=0)
     for count in range(_ABSORBED_STEPS):
         mean = model.mean(index if finest is None else index - index.max())
         if finest is not None:
-            mean *= (np.bincount(finest, weights * outcome) / np.bincount(finest, weights * mean))[finest]
+            mean *= (totals / group_sums(finest, mean, weights)).take(finest)
         variance = model.variance(mean)
-        size = np.abs(variance).clip(min=1e-10 * (1 if is_logit else average))
-        working = (outcome - mean) / size
+        size, working = np.abs(variance), outcome - mean
+        working /= size.clip(min=1e-10 * (1 if is_logit else average), out=size)
+        precision = weighted(size, weights)
         try:
-            step = least_squares(working, wanted, absorbed.controls, absorbed.fixed_effects, weights * size)
+            step = least_squares(
+                working, wanted, absorbed.controls, absorbed.fixed_effects, precision, with_leverage=False
+            )
         except StudyError:
             if not count:
                 raise
             break  # the weights have left only rows in which a wanted column does not vary
         change, moves = working - step.residual, np.array([effect.estimate for effect in step.effects])
         # With a negative group the loss is not convex, so the step is bounded and not searched for.
-        damping = max(1, np.abs(change).max() / 4)
-        index, slopes = index + change / damping, slopes + moves / damping
-        remaining = np.sqrt(np.average(change**2, weights=weights * size))
-        if np.abs(moves * columns.std(axis=0)).max() < 1e-8 and remaining < 1e-4:
+        damping = max(1, change.max() / 4, -change.min() / 4)
+        index, slopes = index + (change / damping if damping > 1 else change), slopes + moves / damping
+        if np.abs(moves * spread).max() < 1e-8 and np.sqrt(change**2 @ precision / precision.sum()) < 1e-4:
             contrasts = np.array([effect.contrast for effect in step.effects]) / size
             if (variance < 0).any():
                 contrasts = np.linalg.solve((contrasts * variance) @ columns, contrasts)
             return GlmFit(slopes, mean, True, None, contrasts, step.regressors)
         if np.ptp(index) > 600:
             break
+        del step  # the next one reuses its memory
     return GlmFit(slopes, mean, False)
 
 

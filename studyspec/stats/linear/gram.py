@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 _CHUNK = 4096
+IN_CACHE = 65_536
+"""Rows of which a few columns stay in the processor's cache from one step to the next."""
 
 
 def chunks(rows: np.ndarray) -> Iterator[np.ndarray]:

@@ -13,8 +13,11 @@ import numpy as np
 
 from studyspec.errors import invalid_data
 from studyspec.stats.effect import Effect
-from studyspec.stats.linear.basis import orthonormal_basis, project_out, standardised
+from studyspec.stats.layout import group_sizes, group_sums
+from studyspec.stats.linear.basis import is_even, orthonormal_basis, project_out, standardised, weighted
 from studyspec.stats.linear.fixed_effects import absorb
+from studyspec.stats.linear.gram import IN_CACHE, slices
+from studyspec.threads import for_each
 
 _NO_VARIATION = 1e-6
 """A column whose coefficient is wanted is refused when less than this share of its standard deviation is its own."""
@@ -91,6 +94,7 @@ def least_squares(
     *,
     instruments: np.ndarray | None = None,
     after: Partialled | None = None,
+    with_leverage: bool = True,
 ) -> Regression:
     """The coefficients of the ``wanted`` columns, each (n,), given (n, k) controls and a constant.
 
@@ -101,38 +105,49 @@ def least_squares(
     count, names = len(wanted), list(wanted)
     extra = [] if instruments is None else list(instruments.T)
     parts = partial_out([outcome, *wanted.values(), *extra], controls, fixed_effects, weights, after=after)
-    scaled = parts.scaled
-    regressors = scaled[:, 1 : 1 + count]
-    basis = require_variation(regressors, weights, names)
+    regressors, spread = (
+        parts.residuals[:, 1 : 1 + count],
+        np.where(parts.spread > 0, parts.spread, 1)[1 : 1 + count],
+    )
+    design = np.empty((len(outcome), count + parts.basis.shape[1]), order="F")
+    design[:, count:] = parts.basis
+    basis = require_variation(
+        np.divide(regressors, spread, out=design[:, :count]), weights, names, overwrite=True
+    )
     if instruments is not None:
-        span = orthonormal_basis(scaled[:, 1 + count :], weights, _NO_VARIATION)[0]
+        span = orthonormal_basis(parts.scaled[:, 1 + count :], weights, _NO_VARIATION)[0]
         if 0 < span.shape[1] < count:
             raise invalid_data(
                 f"{count} terms are instrumented, but the instruments count for only {span.shape[1]}",
                 "Each needs an instrument of its own, which the controls and the other instruments do not determine.",
             )
-        basis, kept = orthonormal_basis(span @ ((span.T * weights) @ regressors), weights, _NO_VARIATION)
+        basis, kept = orthonormal_basis(
+            span @ ((span.T * weights) @ regressors / spread), weights, _NO_VARIATION
+        )
         if not kept.all():
             raise invalid_data(
                 f"the instruments do not move `{names[int(kept.argmin())]}` once the other terms are held fixed",
                 "They are constant, determined by the controls or the fixed effects, or unrelated to it.",
             )
-    weighted = basis.T * weights
-    contrasts = np.linalg.inv(weighted @ regressors) @ weighted
+        design[:, :count] = basis
+    moved = weighted(basis, weights)
+    contrasts = (np.linalg.inv(moved @ regressors / spread) / spread[:, None]).dot(moved)
     slopes = contrasts @ parts.residuals[:, 0]
-    residual = parts.residuals[:, 0] - regressors @ slopes
-    design = np.concatenate([basis.T, parts.basis.T]).T
-    leverage = row_leverage([design, parts.earlier], weights, fixed_effects)
+    residual = regressors.dot(-slopes)
+    residual += parts.residuals[:, 0]
+    leverage = row_leverage([design, parts.earlier], weights, fixed_effects) if with_leverage else None
     effects = tuple(
-        Effect(float(slope / size), contrast * residual / size, contrast / size, leverage)
-        for slope, contrast, size in zip(slopes, contrasts, parts.spread[1:], strict=False)
+        Effect(float(slope), contrast * residual, contrast, leverage)
+        for slope, contrast in zip(slopes, contrasts, strict=True)
     )
     return Regression(effects, residual, design, parts)
 
 
-def require_variation(regressors: np.ndarray, weights: np.ndarray, names: Sequence[str]) -> np.ndarray:
+def require_variation(
+    regressors: np.ndarray, weights: np.ndarray, names: Sequence[str], *, overwrite: bool = False
+) -> np.ndarray:
     """A basis of (n, m) columns that were standardised and then partialled. None of them may be lost."""
-    basis, kept = orthonormal_basis(regressors, weights, _NO_VARIATION)
+    basis, kept = orthonormal_basis(regressors, weights, _NO_VARIATION, overwrite=overwrite)
     if not kept.all():
         raise invalid_data(
             f"`{names[int(kept.argmin())]}` has no variation left once the other terms are held fixed",
@@ -147,12 +162,23 @@ def row_leverage(
     bases: Sequence[np.ndarray], weights: np.ndarray, fixed_effects: np.ndarray | None
 ) -> np.ndarray:
     """(n,) from blocks of an orthonormal basis of the absorbed design, and the constant or (n, q) fixed effects."""
-    leverage = np.full(len(weights), 1 / weights.sum())
-    for basis in (basis for basis in bases if basis.size):
-        leverage += np.einsum("ij,ij->i", basis, basis)
-    for codes in () if fixed_effects is None else fixed_effects.T:
-        leverage += 1 / np.bincount(codes, weights)[codes].clip(min=1e-300) - 1 / weights.sum()
-    return (weights * leverage).clip(max=1)
+    share, even, leverage = 1 / weights.sum(), is_even(weights), np.empty(len(weights))
+    effects = [] if fixed_effects is None else list(fixed_effects.T)
+
+    def of_groups(codes: np.ndarray) -> np.ndarray:
+        return 1 / (group_sizes(codes) if even else group_sums(codes, weights)).clip(min=1e-300) - share
+
+    def fill(rows: slice) -> None:
+        own = np.full(len(weights[rows]), share)
+        for basis in (basis[rows] for basis in bases if basis.size):
+            own += np.einsum("ij,ij->i", basis, basis)
+        for codes, added in zip(effects, groups, strict=True):
+            own += added.take(codes[rows])
+        np.minimum(own * weights[rows], 1, out=leverage[rows])
+
+    groups = for_each(of_groups, effects, len(weights))
+    for_each(fill, slices(len(weights), IN_CACHE), len(weights))
+    return leverage
 
 
 def on_all_rows(kept: np.ndarray, values: np.ndarray) -> np.ndarray:

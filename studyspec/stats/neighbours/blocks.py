@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from studyspec.stats.layout import Layout, compact, group_sums
+from studyspec.stats.layout import Layout, compact, group_sizes, group_sums
 
 _APART = 2**30
 """More decimetres than lie between any two places, so that one sort orders the rows within every block."""
@@ -14,32 +14,60 @@ def split_space(points: np.ndarray, weights: np.ndarray, count: int) -> np.ndarr
     Points at one place stay in one block.
     """
     # Whole decimetres, so that rounding error cannot move a row of a regular grid across a cut.
-    axes, n = np.round(points.T * 10).astype(np.int64), len(points)
+    axes, n = np.round(points.T * 10).astype(np.int64, order="C"), len(points)
     # All blocks are cut at once. Each is a run of ``rows``, with its start and the number of blocks to make of it.
     rows, starts, wanted = np.arange(n), np.zeros(1, dtype=np.int64), np.array([count])
     while True:
         sizes = np.diff(starts, append=n)
-        block = np.repeat(np.arange(len(starts)), sizes)
         extent = np.maximum.reduceat(axes, starts, axis=1) - np.minimum.reduceat(axes, starts, axis=1)
         if not (divided := (wanted > 1) & extent.any(axis=0)).any():
             break
-        along = block * _APART + axes[extent.argmax(axis=0)[block], np.arange(n)]
-        order = along.argsort()
-        rows, axes = rows[order], axes.take(order, axis=1)
-        own = weights[rows]
-        share = (own / np.add.reduceat(own, starts)[block]).cumsum() - block
-        miss = np.abs(share - (wanted // 2 / wanted + 1e-9)[block])
-        miss[np.flatnonzero(np.diff(along[order]) == 0)] = miss[starts + sizes - 1] = np.inf
-        nearest = np.flatnonzero(miss == np.minimum.reduceat(miss, starts)[block])
-        cut = nearest[np.searchsorted(nearest, starts)] + 1
+        runs = zip(extent.argmax(axis=0).tolist(), starts.tolist(), (starts + sizes).tolist(), strict=True)
+        along = np.concatenate([axes[axis, start:end] for axis, start, end in runs])
+        along += (np.arange(len(starts)) * _APART + _APART // 2).repeat(sizes)
+        order, along = _sorted(along)
+        rows, axes = rows.take(order), axes.take(order, axis=1)
+        own = weights.take(rows)
+        own /= np.add.reduceat(own, starts).repeat(sizes)
+        cut, share = _cuts(along, own.cumsum(), starts, wanted // 2 / wanted + 1e-9)
         below = cut - starts
-        first = np.maximum(np.round(wanted * share[cut - 1] + 1e-6), np.maximum(wanted - sizes + below, 1))
+        first = np.maximum(np.round(wanted * share + 1e-6), np.maximum(wanted - sizes + below, 1))
         first = np.where(divided, np.minimum(first, np.minimum(wanted - 1, below)), 1).astype(np.int64)
         kept = np.column_stack([np.ones_like(divided), divided])
         starts, wanted = np.column_stack([starts, cut])[kept], np.column_stack([first, wanted - first])[kept]
     codes = np.empty(n, dtype=np.int64)
-    codes[rows] = block
+    codes[rows] = np.arange(len(starts)).repeat(sizes)
     return codes
+
+
+def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order of positive keys, and the keys in it. Sorting them with their rows attached beats an argsort."""
+    bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + bits > 63:
+        return (order := keys.argsort()), keys[order]
+    packed = keys << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    return packed & (2**bits - 1), packed >> bits
+
+
+def _cuts(
+    along: np.ndarray, passed: np.ndarray, starts: np.ndarray, aim: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each block, the first cut between two places that comes nearest its ``aim``, and the share below it.
+
+    ``passed`` is the running sum of the rows' shares of their blocks.
+    """
+    block, ends = np.arange(len(starts)), np.r_[starts[1:], len(along)]
+    place = along[passed.searchsorted(block + aim).clip(starts, ends - 1)]
+    before, after = along.searchsorted(place), along.searchsorted(place, "right")
+    # Rows without weight leave the share as it is.
+    earliest = along.searchsorted(
+        along[passed.searchsorted(passed[before - 1]).clip(starts, ends - 1)], "right"
+    )
+    nearer = np.abs(passed[before - 1] - block - aim) <= np.abs(passed[after - 1] - block - aim)
+    cut = np.where((before > starts) & (nearer | (after == ends)), earliest, after)
+    return cut, passed[cut - 1] - block
 
 
 def spatial_blocks(
@@ -50,10 +78,8 @@ def spatial_blocks(
     Groups without a location are dealt to blocks of their own, in proportion to their weight.
     """
     groups = layout.together if groups is None else compact(groups)
-    weight = np.bincount(groups, weights).astype(float)
-    seen = np.bincount(groups, layout.located)
-    placed = seen > 0
-    centres = np.array([group_sums(groups, axis)[placed] / seen[placed] for axis in layout.axes()]).T
+    weight = group_sizes(groups).astype(float) if weights is None else group_sums(groups, weights)
+    placed, centres = layout.together_centres if groups is layout.together else layout.centres(groups)
     spare = int(np.ceil(count * weight[~placed].sum() / weight.sum()))
     block = count + np.cumsum(~placed) % max(spare, 1)
     if placed.any():

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from studyspec.results.intervals import VarianceMethod
-from studyspec.stats.layout import compact, crossed, is_constant_within
+from studyspec.stats.cross_table import cross_table
+from studyspec.stats.layout import compact, crossed, group_sizes, group_sums, is_constant_within
 from studyspec.stats.variance.scores import MANY, MATERIAL, Scores, Variance, Without, basis_sums
 
 _BIAS = 0.06
@@ -38,7 +39,7 @@ def cluster_variance(scores: Scores, clusters: np.ndarray) -> Variance:
     CR2 is as in ``_bias_reduced``. The choice rests on the design alone, and never on the influence values.
     """
     clusters = compact(clusters)
-    sums, weight = np.bincount(clusters, scores.influence), np.bincount(clusters, scores.contrast**2)
+    sums, weight = group_sums(clusters, scores.influence), group_sums(clusters, scores.contrast**2)
     count, n = len(sums), len(clusters)
     fitted, absorbed, levels = _fitted_away(scores, clusters)
     modelled = None if scores.modelled is None else np.bincount(clusters, scores.modelled)
@@ -72,11 +73,17 @@ def _fitted_away(scores: Scores, clusters: np.ndarray) -> tuple[np.ndarray, np.n
     """What the regressors and the fixed effects take from each cluster, and the number of effects that do."""
     absorbed, levels = np.zeros(clusters.max() + 1), 0
     for codes in scores.fixed_effects:
-        if not is_constant_within(clusters, codes):  # a nested one takes nothing from the clusters' sums
+        if is_constant_within(clusters, codes):  # a nested one takes nothing from the clusters' sums
+            continue
+        sizes = group_sizes(codes)
+        if table := cross_table(clusters, codes):
+            absorbed += table.sums(scores.contrast) ** 2 @ (1 / sizes.clip(min=1))
+        else:
             cells = crossed(clusters, codes)
-            means = np.bincount(cells, scores.contrast)[cells] / np.bincount(codes)[codes]
-            absorbed += np.bincount(clusters, scores.contrast * means)
-            levels += int(codes.max())
+            absorbed += group_sums(
+                clusters, scores.contrast, np.bincount(cells, scores.contrast)[cells] / sizes[codes]
+            )
+        levels += len(sizes) - 1
     return basis_sums(scores.basis, clusters, scores.contrast), absorbed, levels
 
 

@@ -5,7 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from studyspec.results.intervals import VarianceMethod
-from studyspec.stats.layout import Layout, compact, crossed, group_sums, is_constant_within, rows_of_each
+from studyspec.stats.layout import (
+    Layout,
+    compact,
+    crossed,
+    first_rows,
+    group_sums,
+    has_location,
+    is_constant_within,
+    rows_of_each,
+)
 from studyspec.stats.linear.basis import column_space
 from studyspec.stats.neighbours.blocks import spatial_blocks
 from studyspec.stats.neighbours.search import distinct_places, sums_within
@@ -76,7 +85,7 @@ def kernel_products(
     """
     total = np.zeros((columns.shape[1],) * 2)
     for lonlat, values in _spatial_slices(columns, layout, spec):
-        if not (placed := np.isfinite(lonlat).all(axis=1)).all():
+        if not (placed := has_location(lonlat)).all():
             total += values[~placed].T @ values[~placed]
             lonlat, values = lonlat[placed], values[placed]
         lonlat, codes = distinct_places(lonlat)
@@ -101,9 +110,7 @@ def _spatial_slices(
         return
     units = compact(layout.unit)
     if units.max() + 1 < len(units) and all(is_constant_within(axis, units) for axis in layout.lonlat.T):
-        lonlat = np.empty((units.max() + 1, 2))
-        lonlat[units] = layout.lonlat
-        yield lonlat, group_sums(units, columns)
+        yield layout.lonlat[first_rows(units)], group_sums(units, columns)
     else:
         yield layout.lonlat, columns
 

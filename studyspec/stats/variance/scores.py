@@ -104,7 +104,7 @@ def make_scores(
     modelled: np.ndarray | None = None,
 ) -> Scores:
     """Without a contrast, the estimate is treated as a mean."""
-    largest = 0.0 if contrast is None else np.abs(contrast).max()
+    largest = 0.0 if contrast is None else max(contrast.max(), -contrast.min())
     contrast = contrast / largest if contrast is not None and largest > 0 else np.ones(len(influence))
     blocks = (regressors,) if isinstance(regressors, np.ndarray) else tuple(regressors or ())
     effects = () if fixed_effects is None else fixed_effects.reshape(len(influence), -1).T
@@ -122,7 +122,7 @@ def extended(basis: Sequence[np.ndarray], blocks: Sequence[np.ndarray]) -> list[
     for block in blocks:
         # An estimator's own blocks mostly are orthonormal already, and one mix of their columns shows it.
         mix = np.sqrt(np.arange(block.shape[1]) + np.pi)
-        mixed = block @ mix
+        mixed = block.dot(mix)
         faults = [mixed @ block - mix, *(mixed @ earlier for earlier in basis)]
         del mixed
         if np.abs(np.concatenate(faults)).max(initial=0) > 1e-8:
