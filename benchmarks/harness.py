@@ -23,6 +23,8 @@ class Case:
     """How many times faster than the peer we aim to be."""
     peer_scale: float = 1.0
     """Where the peer does only a part of the job, how many such parts the job has."""
+    peer_seconds: float | None = None
+    """For a peer that timed itself in another process. ``peer`` then only returns its answer."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def _compared(case):
         theirs, peer = best_time(case.peer)
         if case.agree:
             case.agree(answer, theirs)
-        peer *= case.peer_scale
+        peer = (case.peer_seconds or peer) * case.peer_scale
         against = [_seconds(peer) + " (extrapolated)" * (case.peer_scale != 1), f"{peer / ours:.2f}×"]
     return [case.name, _seconds(ours), case.peer_name, *against, f"{case.target:.3g}×" if case.target else ""]
 
