@@ -131,9 +131,9 @@ def _coded(
 ) -> dict[str, Coded]:
     """The units, and the periods where their steps are also their codes."""
     coded = {}
-    if spec.unit in table and unit is not None:
+    if spec.unit and spec.unit in table and unit is not None:
         coded[spec.unit] = Coded(table[spec.unit], unit)
-    if spec.time in table and time is not None and periods is not None:
+    if spec.time and spec.time in table and time is not None and periods is not None:
         plain = is_number(table[spec.time]) and not periods.labels.hasnans
         if plain and periods.labels.is_monotonic_increasing:
             coded[spec.time] = Coded(table[spec.time], time)
