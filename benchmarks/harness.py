@@ -38,6 +38,17 @@ class Growth:
     size: int
 
 
+@dataclass(frozen=True)
+class Interfaces:
+    """One study through each interface, at some size and at ten times that size."""
+
+    name: str
+    jobs: Callable[[int], list[Callable[[], Any]]]
+    """Prepares the inputs of a size, and returns the calls: in memory, from files, and as a process."""
+    size: int
+    as_process: bool = False
+
+
 def best_time(job, budget=2.0):
     """The answer, and the fastest of up to seven runs; a job that takes longer than the budget runs once."""
     times = []
@@ -82,13 +93,24 @@ def _grown(case):
     return [case.name, *map(_seconds, times), f"{times[1] / times[0]:.1f}×", *peaks]
 
 
+def _through(case):
+    times = []
+    for size in (case.size, 10 * case.size):
+        jobs = case.jobs(size)[: 2 + case.as_process]
+        if size == case.size:
+            jobs[0]()  # the imports
+        times.append([_seconds(best_time(job, 0.15)[1]) for job in jobs])
+    return [case.name, *map("; ".join, zip(*times, strict=True)), *[""] * (not case.as_process)]
+
+
 TABLES = {
+    Interfaces: (_through, ["Study; and at ten times", "`ss.fit`", "`ss.run` and `save`", "`studyspec run`"]),
     Case: (_compared, ["Case", "studyspec", "Peer", "Peer's time", "Ratio", "Target"]),
     Growth: (_grown, ["Job", "Time", "At ten times the size", "Growth", "Memory", "At ten times the size"]),
 }
 
 
-def print_table(cases: Iterable[Case | Growth]):
+def print_table(cases: Iterable[Case | Growth | Interfaces]):
     shown = None
     for case in cases:
         measure, header = TABLES[type(case)]
