@@ -10,7 +10,6 @@ from functools import partial
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import rasterio
 import shapely
 import xarray as xr
 
@@ -189,7 +188,9 @@ def cases(words=()):
     write_inputs(folder := scratch())
     for name, (content, rows, size) in FEATURES.items():
         if not words or any(word in name for word in words):
-            yield Interfaces(f"{name}, {size:,} rows", partial(jobs, folder, content, rows), size, bool(words))
+            yield Interfaces(
+                f"{name}, {size:,} rows", partial(jobs, folder, content, rows), size, bool(words)
+            )
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ def main(arguments: list[str] | None = None) -> None:
 
         if arguments is None:
             gc.freeze()
+            gc.set_threshold(*gc.get_threshold()[:2], 200)  # later imports would set off full collections
             gc.enable()
         app(arguments, prog_name="studyspec")
     except (Exception, KeyboardInterrupt) as error:

@@ -31,7 +31,7 @@ from studyspec.strategies.did.aggregation import Aggregate
 from studyspec.strategies.did.event_study import event_study, intervals_of
 from studyspec.strategies.did.group_time import DidSample
 from studyspec.strategies.did.settings import first_lead
-from studyspec.strategies.did.untreated import Equations, Untreated, fit_linear, fit_poisson
+from studyspec.strategies.did.untreated import Equations, Untreated, fit_linear, fit_poisson_by_cell
 
 NO_LEVEL = "treated, but not seen before its treatment"
 NOT_IMPUTABLE = "treated, with no untreated rows to compare in its period"
@@ -84,7 +84,8 @@ class _Imputation:
 
     def fitted(self, equations: Equations) -> Untreated | None:
         if self.poisson:
-            return fit_poisson(equations, self.outcome, self.offset)
+            cells = compact(self.sample.cohorts.codes * len(self.sample.grid) + self.sample.time)
+            return fit_poisson_by_cell(equations, self.outcome, self.offset, cells)
         return fit_linear(equations, self.outcome)
 
     def effect(self, rows: np.ndarray) -> Effect:

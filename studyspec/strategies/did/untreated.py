@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from studyspec.stats.layout import first_rows, is_constant_within
+
 _SINGULAR = 1e-10
 """The share of a direction's sum of squares that must be left within groups for the rows to determine it."""
 _NEWTON_STEPS = 60
@@ -140,3 +142,19 @@ def fit_poisson(linear: Equations, outcome: np.ndarray, offset: np.ndarray) -> U
         damping = max(1, np.abs(change[wanted]).max() / 2)
         index, coefficients, previous = index + change / damping, coefficients + step / damping, mean
     return None
+
+
+def fit_poisson_by_cell(
+    linear: Equations, outcome: np.ndarray, offset: np.ndarray, cells: np.ndarray
+) -> Untreated | None:
+    """The same fit. Where the rows of each of the (n,) ``cells`` share their terms, it needs only the cells' means."""
+    group, columns, weights = linear.group, linear.columns, linear.weights
+    terms = columns @ np.sqrt(np.arange(columns.shape[1]) + np.pi)
+    if not all(is_constant_within(values, cells) for values in (group, terms, offset)):
+        return fit_poisson(linear, outcome, offset)
+    first, totals = first_rows(cells), np.bincount(cells, weights)
+    means = np.bincount(cells, weights * outcome) / np.where(totals, totals, 1)
+    if (found := fit_poisson(Equations(group[first], columns[first], totals), means, offset[first])) is None:
+        return None
+    shape, mean = np.asarray(found.equations.shape)[cells], found.mean[cells]
+    return Untreated(Equations(group, columns, weights, shape, mean), found.coefficients, mean)

@@ -61,7 +61,7 @@ def against_reference(design: Design, codes: np.ndarray, names: tuple[str, ...])
     basis, chosen = orthonormal_basis(scaled, weights, 1e-6)
     weighted, left = basis.T * weights, parts.residuals[:, : count + 1]
     contrasts = np.zeros((len(columns), len(outcome)))
-    contrasts[chosen] = np.linalg.solve(weighted @ parts.residuals[:, count + 1 :][:, chosen], weighted)
+    contrasts[chosen] = np.linalg.inv(weighted @ parts.residuals[:, count + 1 :][:, chosen]) @ weighted
     slopes = contrasts @ left[:, 0]
     residual, *imbalances = (left - basis @ (weighted @ left)).T
     regressors = np.hstack([basis, parts.basis])

@@ -45,7 +45,12 @@ class _Assigned:
 
 def attrition(design: AnalysisDesign, data: Data, arm: int = 1) -> Attrition:
     """Of one arm and the reference: the rows that `where` keeps, but that lack an outcome or a control."""
-    rows, plan = _assigned(design, data, arm), design.plan
+    plan, missing = design.plan, _missing(design, len(data.measured.frame))
+    if not missing.any() and plan.treatment not in plan.corrected:
+        codes = design.arm_codes if design.arms else design.treatment
+        untreated, treated = (ArmAttrition(assigned=int(np.sum(codes == own)), lost=0) for own in (0, arm))
+        return Attrition(untreated=untreated, treated=treated)
+    rows = _assigned(design, data, arm, missing)
     untreated, treated = (
         ArmAttrition(assigned=int(own.sum()), lost=int((own & ~rows.seen).sum()))
         for own in (~rows.treated, rows.treated)
@@ -113,17 +118,23 @@ def imbens_manski(lower: Interval, upper: Interval, level: float) -> tuple[float
     return lower.estimate - critical * lower.std_error, upper.estimate + critical * upper.std_error
 
 
-def _assigned(design: AnalysisDesign, data: Data, arm: int) -> _Assigned:
-    plan, frame, rows = design.plan, data.measured.frame, design.rows
-    spec, assignment = plan.spec, plan.spec.section(Assignment) or Assignment()
-    needed = tuple(f"`{name}`" for name in variables(plan.formula.outcome, *plan.formula.controls))
-    kept, seen, outcome = np.zeros(len(frame), bool), np.zeros(len(frame), bool), np.zeros(len(frame))
-    for reason, positions in rows.excluded.items():
-        kept[positions] = reason.endswith(needed) and reason.startswith(
+def _missing(design: AnalysisDesign, size: int) -> np.ndarray:
+    """(size,) the rows of the sample that were left out for want of an outcome or a control."""
+    formula, missing = design.plan.formula, np.zeros(size, bool)
+    needed = tuple(f"`{name}`" for name in variables(formula.outcome, *formula.controls))
+    for reason, positions in design.rows.excluded.items():
+        missing[positions] = reason.endswith(needed) and reason.startswith(
             ("missing `", "no usable pixels", "no window", "an incomplete total")
         )
+    return missing
+
+
+def _assigned(design: AnalysisDesign, data: Data, arm: int, missing: np.ndarray) -> _Assigned:
+    plan, frame, rows = design.plan, data.measured.frame, design.rows
+    spec, assignment = plan.spec, plan.spec.section(Assignment) or Assignment()
+    seen, outcome = np.zeros(len(frame), bool), np.zeros(len(frame))
     known = [name for name in (*variables(plan.formula.treatment), *spec.named) if name in frame]
-    kept &= frame[known].notna().all(axis=1).to_numpy()
+    kept = missing & frame[known].notna().all(axis=1).to_numpy()
     kept[rows.positions], seen[rows.positions], outcome[rows.positions] = True, True, design.outcome
     own, at = frame[kept], plan.at("formula")
     arms = rows.arms.codes(own) if rows.arms else term_values(plan.formula.treatment, own, at, missing=True)

@@ -54,8 +54,8 @@ def arrange(design: Design) -> tuple[Sides, dict[str, np.ndarray]]:
     offset = design.columns[rd.running] - rd.cutoff
     straddles = design.extras.get(STRADDLES, np.zeros(len(design), bool))
     donut = (np.abs(offset) < rd.length("donut")) & ~straddles
-    rows = np.flatnonzero(~straddles & ~donut)
-    rows = rows[np.argsort(np.abs(offset[rows]))]
+    rows = design.cache.get(np.argsort, np.abs(offset))
+    rows = rows[~(straddles | donut)[rows]]
     above = is_above(design, rows)[rows]
     arrays = (design.row_weights, design.controls, design.fixed_effects)
     sides = Sides(rows, np.abs(offset[rows]), above, *(values[rows] for values in arrays))

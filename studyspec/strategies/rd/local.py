@@ -104,9 +104,9 @@ def local_fit(near: Sides, targets: np.ndarray, order: int) -> LocalFit:
             "The running variable is adjusted for already, and each fixed effect must span both sides.",
         )
     weighted = basis.T * weights
-    contrasts = np.linalg.solve(weighted @ parts.residuals[:, count:], weighted)
+    contrasts = np.linalg.inv(weighted @ parts.residuals[:, count:]) @ weighted
     residuals = parts.residuals[:, :count] - basis @ (weighted @ parts.residuals[:, :count])
-    orthogonal = np.column_stack([np.ones(len(weights)), basis, parts.basis]) * weights[:, None]
+    orthogonal = np.vstack([weights, weighted, parts.basis.T * weights]).T
     leverage = row_leverage([basis, parts.basis], weights, effects)
     return LocalFit(np.array(columns).T, scale, contrasts, residuals, leverage, orthogonal)
 

@@ -66,7 +66,8 @@ def shortage(estimate: "Estimate") -> str | None:
         return f"`{design.names.outcome}` is {design.outcome[used][0]:g} in all the rows within the bandwidth"
     offset = design.columns[rd.running] - rd.cutoff
     for word, side in (("below", used & (offset <= 0)), ("above", used & (offset >= 0))):
-        counts = [(len(np.unique(design.layout.together[side])), "independent unit", _FEWEST_CLUSTERS)]
+        units = int(np.count_nonzero(np.bincount(design.layout.together[side])))
+        counts = [(units, "independent unit", _FEWEST_CLUSTERS)]
         if fit.labels:
             counts.append((int(fit.labels.labelled[side].sum()), "label", _FEWEST_LABELS))
         for count, noun, least in counts:
