@@ -7,6 +7,7 @@ import numpy as np
 
 from studyspec.results.record import Entries
 from studyspec.stats.effect import Effect
+from studyspec.stats.variance.interval import Interval
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,16 @@ class LabelSample:
 
 
 @dataclass(frozen=True)
+class Noise:
+    """What a correction adds to the intervals of an estimator's diagnostics."""
+
+    scale: np.ndarray | None
+    """(n,) roughly the standard deviation of each row's outcome."""
+    allowance: Callable[[np.ndarray], Callable[[Interval, float], Interval]]
+    """For an estimate's (n,) outcome weights, what widens its interval of some level for missed errors."""
+
+
+@dataclass(frozen=True)
 class Rule:
     """A data-dependent rule that fired. For the headline it becomes an `Adjustment`, if it moved anything."""
 
@@ -74,8 +85,8 @@ class Fit:
     """For each reason, a mask of the rows that the method left out. They have no influence."""
     weights: np.ndarray | None = None
     """(n,) for a method that picks its controls, each row's weight within its arm: `<analysis>_weight` of the units."""
-    describe: Callable[[np.ndarray | None], Entries] | None = None
-    """Costly diagnostics, made for the headline only. It takes each row's (n,) noise, where that differs."""
+    describe: Callable[[Noise | None], Entries] | None = None
+    """Costly diagnostics, made for the headline only. It takes the noise of a corrected outcome."""
     nuisances: Nuisances = Nuisances()
     regression: LastRegression | None = None
     labels: LabelSample | None = None

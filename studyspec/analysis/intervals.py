@@ -8,7 +8,7 @@ import numpy as np
 from studyspec.analysis.build import AnalysisDesign
 from studyspec.analysis.design import Design
 from studyspec.analysis.estimate import Estimate
-from studyspec.analysis.fit import Fit
+from studyspec.analysis.fit import Fit, Noise
 from studyspec.analysis.smoothing import by_neighbours
 from studyspec.errors import StudyError, invalid_data, located
 from studyspec.memory import release_freed
@@ -171,8 +171,8 @@ def require_varying_outcome(design: Design) -> None:
             )
 
 
-def with_intervals(design: AnalysisDesign, fit: Fit, noise: np.ndarray | None = None) -> Estimate:
-    """The headline fit with its intervals and diagnostics. ``noise`` is (n,), where rows differ in theirs."""
+def with_intervals(design: AnalysisDesign, fit: Fit, noise: Noise | None = None) -> Estimate:
+    """The headline fit with its intervals and diagnostics. ``noise`` is that of a corrected outcome."""
     finished = replace(fit, describe=None, adjustments=())  # they may be closures, which do not pickle
     if design.brief:
         return Estimate(design, finished, effect_interval(design, fit))

@@ -13,6 +13,9 @@ were expected and none was drawn. Profiling out that number gives the likelihood
 Each bound inverts it, with the ``H`` that moves the estimate its way. With ``H ≤ √V / z`` that is the usual interval.
 With ``V = 0`` it is the likelihood-ratio bound for a count of zero, ``H z² / 2``. Where the errors seen are themselves
 a count, the bound on the side of their skew moves out by ``z² μ₃ / 3V`` more, as a Poisson count's does.
+
+A missed error is as large as the outcome allows, if that has two values. Otherwise it is the larger of two: one like
+the largest seen, and that of a prediction which has nothing to do with its row's true value.
 The model and the sizes of the steps are studyspec's own, and their coverage is shown by simulation.
 """
 
@@ -22,19 +25,22 @@ from functools import cached_property
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import betaincinv, ndtri, stdtr, stdtrit
 
 from studyspec.analysis.estimate import Estimate
 from studyspec.stats.effect import Effect
 from studyspec.stats.variance.interval import Interval, adjusted
 
 _POWERS = np.linspace(0, 1, 21)
-"""The candidates for each exponent of the errors' scale."""
-_JEFFREYS = 2.512 / 1.921
-"""For a count of zero, the Jeffreys 95% bound (Brown, Cai and DasGupta 2001) over the likelihood ratio's, which is
-known to be short."""
+"""The candidates for the exponent of the errors' scale."""
+_ZERO_COUNT = 1.921
+"""The likelihood ratio's 95% bound for a count of zero, which is known to be short."""
+_JEFFREYS = 2.512 / _ZERO_COUNT
+"""The Jeffreys bound (Brown, Cai and DasGupta 2001) over it."""
 _REACHED = 5
 """The least likely rows are pooled until they expect this many labels."""
+_HALVINGS = 12
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,8 @@ class LabelErrors:
     """(labels,) on the scale of the outcome."""
     room: tuple[np.ndarray, np.ndarray] | None = None
     """For an outcome with two values, each row's (n,) error if it had the lower one, and the higher."""
+    apart: tuple[np.ndarray, np.ndarray] | None = None
+    """The (labels,) true and the (n,) predicted values whose gaps are the errors, net of the analysis's regressors."""
     labelled_only: bool = False
     """The rows are the labelled ones, whose outcome weights already hold ``1 / p``."""
 
@@ -76,50 +84,106 @@ class LabelErrors:
         """For an estimate with these (n,) outcome weights."""
         if contrast is None or not contrast.any():
             return Steps()
-        weight = contrast * (1 - self.probability) / (1 if self.labelled_only else self.rate)
-        low, high = (weight * error for error in self.room or self._extremes(contrast))
-        down, up = (_largest(steps, self.rate) for steps in (-np.minimum(low, high), np.maximum(low, high)))
-        if self.room is None:
-            return Steps(down, up)
-        return Steps(_JEFFREYS * down, _JEFFREYS * up, float(np.sum((weight[self.rows] * self.errors) ** 3)))
+        counted = contrast * (1 - self.probability)
+        weight = counted / (1 if self.labelled_only else self.rate)
+        if self.room is not None:
+            down, up = self._each_way(*(_JEFFREYS * weight * error for error in self.room))
+            return Steps(down, up, float(np.sum((weight[self.rows] * self.errors) ** 3)))
+        if self.apart is not None and self.errors.std() < _ROUNDING * self.apart[0].std():
+            return Steps()  # the predictions are the true values in other units, and no map is that
+        if self.apart is None:
+            return Steps(*self._each_way(*(weight * error for error in self._extremes(contrast, 1, 1))))
+        size, side = np.abs(contrast), _sides(contrast)
+        labels = np.bincount(side, self.probability, 3)
+        even = (labels / np.bincount(side, minlength=3).clip(min=1))[side]
+        typical = (np.bincount(side, size**2, 3) / (np.bincount(side, size, 3) + 1e-300))[side]
+        ordinary = np.divide(typical, size, out=np.ones(len(size)), where=size > typical)
+        extremes = self._extremes(contrast, (1 - self.rate / even).clip(min=0), ordinary)
+        down, up = self._each_way(*(weight * error for error in extremes))
+        # A side's labels are a binomial sample. Where they are few, its Jeffreys bound is below the Poisson's.
+        gross = counted / even * (labels * betaincinv(0.5, labels + 0.5, 0.975) / _ZERO_COUNT)[side]
+        return Steps(max(down, self._mismatch(-gross, even)), max(up, self._mismatch(gross, even)))
 
-    def _extremes(self, contrast: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(n,) the lowest and the highest error that each row might have.
+    def allowance(self, contrast: np.ndarray) -> Callable[[Interval, float], Interval]:
+        """What widens an interval of some level, for an estimate with these (n,) outcome weights."""
+        steps = self.steps(contrast)
+        return lambda own, level: allow_for(own, steps, level)
+
+    def _each_way(self, low: np.ndarray, high: np.ndarray) -> tuple[float, float]:
+        """From the (n,) steps that each row's lowest and highest error would make."""
+        return _largest(-np.minimum(low, high), self.rate), _largest(np.maximum(low, high), self.rate)
+
+    def _extremes(
+        self, contrast: np.ndarray, unreached: np.ndarray | float, ordinary: np.ndarray | float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(n,) the lowest and the highest error that each row might have, to judge by those that were seen.
 
         With ``z`` the errors over their scale, the next extreme is put as far beyond the largest seen as that lies
         beyond the largest of a normal sample, which Blom's (1958) formula gives. That normal part is divided by
         the number of labels that weigh as much as the row, since among many the t distribution allows for it.
+
+        The normal part counts for the ``unreached`` share of a row's weight, which is due to its low probability, and
+        the rest for the ``ordinary`` share, within its side's ``Σc² / Σ|c|``. The largest error is not expected in the
+        very row of most leverage.
         """
         if not self.errors.any():
             return np.zeros(len(contrast)), np.zeros(len(contrast))
-        scale = self._scale(contrast)
-        z = self.errors / scale[self.rows]
+        z = self.errors / self._scale[self.rows]
         normal = -ndtri(0.625 / (len(z) + 0.25)) * z.std()
         weight = np.abs(contrast) / self.rate
         as_heavy = len(z) - np.sort(weight[self.rows]).searchsorted((1 - 1e-6) * weight)
-        usual = normal / as_heavy.clip(min=1)
+        usual = unreached * normal / as_heavy.clip(min=1)
         below, above = (
-            scale * (usual + 2 * (largest - normal)).clip(min=0) for largest in (-z.min(), z.max())
+            self._scale * (usual + 2 * ordinary * (largest - normal)).clip(min=0)
+            for largest in (-z.min(), z.max())
         )
         return -below, above
 
-    def _scale(self, contrast: np.ndarray) -> np.ndarray:
-        """(n,) ``ℓᵃ pᵇ`` with ``ℓ² = 1 + c² / mean(c²)``, by normal maximum likelihood for a and b from 0 to 1.
+    @cached_property
+    def _scale(self) -> np.ndarray:
+        """(n,) ``pᵇ``, by normal maximum likelihood for b from 0 to 1. Labels often go where errors are large."""
+        chance = np.log(self.probability[self.rows])
+        if np.ptp(chance) < 1e-9:
+            return np.ones(len(self.probability))
+        squares = np.exp(-2 * np.outer(_POWERS, chance - chance.mean())) @ self.errors**2
+        return self.probability ** _POWERS[squares.argmin()]
 
-        Errors often grow with a row's leverage, and labels are often drawn where errors are large. Beyond the largest
-        labelled leverage nothing shows how fast they grow, so there ``a`` is 1.
+    def _mismatch(self, weight: np.ndarray, rate: np.ndarray) -> float:
+        """The mean of the largest steps ``weightᵢ (trueⱼ - predictedᵢ)``, over pairs that together expect one label.
+
+        Row i expects ``rateᵢ`` labels, and takes label j's value with that label's share of the population. The mean
+        is the least value of ``t + Σ expected (step - t)₊`` (Rockafellar and Uryasev 2000), found by bisection.
         """
-        leverage, chance = np.log1p(contrast**2 / np.mean(contrast**2)) / 2, np.log(self.probability)
-        if self.labelled_only:  # the degrees of freedom already allow for the labels' own leverage
-            leverage[:] = 0
-        first, second = (
-            np.exp(-2 * np.outer(_POWERS if np.ptp(own) > 1e-9 else [0], own - own.mean()))
-            for own in (leverage[self.rows], chance[self.rows])
-        )
-        squares = (first * self.errors**2) @ second.T
-        a, b = _POWERS[list(np.unravel_index(squares.argmin(), squares.shape))]
-        beyond = (leverage - leverage[self.rows].max()).clip(min=0)
-        return np.exp(a * leverage + (1 - a) * beyond + b * chance)
+        assert self.apart is not None
+        order = np.argsort(self.apart[0])
+        true, predicted, share = self.apart[0][order], self.apart[1], 1 / self.rate[self.rows][order]
+        below, sums = (np.append(0, np.cumsum(each / share.sum())) for each in (share, share * true))
+        top = weight * (np.where(weight > 0, true[-1], true[0]) - predicted)
+        low, high = 0.0, max(float(top.max()), 0.0)
+        least = high
+        for _ in range(_HALVINGS):
+            t = (low + high) / 2
+            kept = np.flatnonzero(top > t)
+            own, rising = weight[kept], weight[kept] > 0
+            cut = predicted[kept] + t / own
+            place = true.searchsorted(cut)
+            # For a negative weight both factors change sign, as the labels below the cut are the ones that count.
+            mass, total = rising - below[place], rising * sums[-1] - sums[place]
+            least = min(least, t + float((rate[kept] * np.abs(own)) @ (total - cut * mass)))
+            if rate[kept] @ np.abs(mass) > 1:
+                low, (weight, rate, predicted, top) = (
+                    t,
+                    (each[kept] for each in (weight, rate, predicted, top)),
+                )
+            else:
+                high = t
+        return least
+
+
+def _sides(contrast: np.ndarray) -> np.ndarray:
+    """(n,) 0, 1 or 2 for an outcome weight that is negative, zero but for rounding error, or positive."""
+    least = 1e-9 * np.abs(contrast).max()
+    return (contrast > -least).astype(int) + (contrast > least)
 
 
 def _largest(steps: np.ndarray, rate: np.ndarray) -> float:

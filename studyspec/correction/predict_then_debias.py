@@ -216,7 +216,7 @@ def _steps(
         arms = wrong_arm_steps(own, true.treatment, true.row_weights, probability[labelled])
         if len(true.rows.labels) == 1:  # a row in the wrong arm is then the only kind of error
             return arms
-    if everywhere is None or sampled is None:
+    if everywhere is None or everywhere.contrast is None or sampled is None:
         steps = steps_alone(true, own, probability[labelled])
     else:
         room = (
@@ -225,7 +225,8 @@ def _steps(
             else None
         )
         errors = residuals(own) - weight * residuals(sampled)
-        steps = LabelErrors(model.sampling.rows, probability, errors, room).steps(everywhere.contrast)
+        apart = residuals(own), weight * residuals(everywhere)
+        steps = LabelErrors(model.sampling.rows, probability, errors, room, apart).steps(everywhere.contrast)
     return replace(steps, down=max(steps.down, arms.down), up=max(steps.up, arms.up))
 
 

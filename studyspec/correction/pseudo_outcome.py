@@ -13,7 +13,7 @@ import numpy as np
 
 from studyspec.analysis.build import AnalysisDesign
 from studyspec.analysis.estimate import Estimate
-from studyspec.analysis.fit import Fit, LabelSample
+from studyspec.analysis.fit import Fit, LabelSample, Noise
 from studyspec.analysis.intervals import effect_interval, measured_rules, with_intervals, with_label_blocks
 from studyspec.analysis.terms import term_values
 from studyspec.correction.comparisons import Attempt, labels_alone, with_comparisons
@@ -32,7 +32,7 @@ from studyspec.errors import StudyError, invalid_data
 from studyspec.seeds import stream
 from studyspec.spec.syntax import show, variables
 from studyspec.stats.effect import Effect
-from studyspec.stats.linear.least_squares import on_all_rows
+from studyspec.stats.linear.least_squares import on_all_rows, partial_out
 from studyspec.stats.variance.dependence import variance_groups
 from studyspec.stats.variance.interval import Interval, adjusted, t_interval
 
@@ -97,7 +97,8 @@ def correct_outcome(given: AnalysisDesign, design: AnalysisDesign) -> Estimate:
     pseudo = pseudo_outcome(design, model, naive)
     corrected = replace(design, outcome=pseudo.values)
     fit = design.plan.estimator.fit(corrected)
-    found = _with_label_intervals(corrected, fit, pseudo)
+    seen = label_errors(design, pseudo)
+    found = _with_label_intervals(corrected, fit, pseudo, _noise(pseudo, seen))
 
     def redo(other: LabelModel) -> Interval:
         changed = pseudo_outcome(design, other, naive)
@@ -114,7 +115,7 @@ def correct_outcome(given: AnalysisDesign, design: AnalysisDesign) -> Estimate:
         and (by_period or (pseudo.recalibration.grouped and not pseudo.probability.varies_with))
     )
     if given.brief and not poolable:
-        return _allowing(found, pseudo)
+        return _allowing(found, seen)
     alone = labels_alone(design, labelled)
     correction = Correction(
         **describe_labels(model).model_dump(),
@@ -127,7 +128,7 @@ def correct_outcome(given: AnalysisDesign, design: AnalysisDesign) -> Estimate:
         found = replace(found, interval=pooled[0])
         correction = correction.model_copy(update={"labels_only_weight": pooled[1]})
     return with_comparisons(
-        _allowing(found, pseudo, 1 - (correction.labels_only_weight or 0)),
+        _allowing(found, seen, 1 - (correction.labels_only_weight or 0)),
         given,
         correction,
         labels_only=alone,
@@ -147,7 +148,9 @@ def _moved(design: AnalysisDesign, fit: Fit, earlier: np.ndarray) -> Fit:
     return replace(fit, effect=moved, terms={})
 
 
-def _with_label_intervals(corrected: AnalysisDesign, fit: Fit, pseudo: PseudoOutcome) -> Estimate:
+def _with_label_intervals(
+    corrected: AnalysisDesign, fit: Fit, pseudo: PseudoOutcome, noise: Noise | None = None
+) -> Estimate:
     """The estimator's ``fit`` on the pseudo-outcome, with intervals that allow for the labels."""
     completed = replace(
         fit,
@@ -156,7 +159,7 @@ def _with_label_intervals(corrected: AnalysisDesign, fit: Fit, pseudo: PseudoOut
         labels=LabelSample(pseudo.sampling.labelled, pseudo.sampling.blocks),
         adjustments=(),
     )
-    found = with_intervals(corrected, completed, _noise(pseudo))
+    found = with_intervals(corrected, completed, noise)
     if fit.adjustments and not corrected.brief:
         # The estimator's results without its rules know nothing of the labels, so the one with them must not either.
         found = replace(
@@ -210,11 +213,21 @@ def _completed(pseudo: PseudoOutcome, effect: Effect) -> Effect:
     return replace(effect, influence=influence, spread=spread)
 
 
-def _allowing(found: Estimate, pseudo: PseudoOutcome, share: float = 1.0) -> Estimate:
+def label_errors(design: AnalysisDesign, pseudo: PseudoOutcome) -> LabelErrors:
+    """What the labels showed. The treatment's effect, the controls' and the fixed effects are no part of an error."""
+    model, rows, plan = pseudo.recalibration, pseudo.sampling.rows, design.plan
+    seen = LabelErrors(rows, pseudo.probability.values, model.held_out)
+    if room := two_valued_room(pseudo.truth, model.values):
+        return replace(seen, room=room)
+    running = [design.columns[plan.strategy.running(plan)]] if plan.strategy.running else []
+    regressors = [design.treatment, *running, design.controls]
+    net = partial_out([model.values], regressors, design.fixed_effects, design.weights).residuals[:, 0]
+    return replace(seen, apart=(net[rows] + pseudo.residual, net))
+
+
+def _allowing(found: Estimate, seen: LabelErrors, share: float = 1.0) -> Estimate:
     """For missed errors. ``share`` is the pseudo-outcome's in the estimate."""
-    model, fit = pseudo.recalibration, found.fit
-    room = two_valued_room(pseudo.truth, model.values)
-    seen = LabelErrors(pseudo.sampling.rows, pseudo.probability.values, model.held_out, room)
+    fit = found.fit
 
     def steps(name: str | None) -> Steps:
         contrast = (fit.effect if name is None else fit.terms[name]).contrast
@@ -223,11 +236,10 @@ def _allowing(found: Estimate, pseudo: PseudoOutcome, share: float = 1.0) -> Est
     return with_missed_errors(found, steps)
 
 
-def _noise(pseudo: PseudoOutcome) -> np.ndarray | None:
-    """(n,) roughly the standard deviation of each row's pseudo-outcome."""
+def _noise(pseudo: PseudoOutcome, seen: LabelErrors) -> Noise:
     model = pseudo.recalibration
     variances = model.values.var() + pseudo.inverse_probability**2 * model.error_variance
-    return np.sqrt(variances) if variances.all() else None
+    return Noise(np.sqrt(variances) if variances.all() else None, seen.allowance)
 
 
 def _pooled(

@@ -7,7 +7,7 @@ from scipy.optimize import minimize_scalar
 from scipy.stats import chi2
 
 import studyspec as ss
-from studyspec.correction.missed_errors import Steps, allow_for
+from studyspec.correction.missed_errors import LabelErrors, Steps, allow_for
 from studyspec.stats.variance.interval import t_interval
 
 NODE = "f(predicted, labels=survey, held_out=True)"
@@ -35,6 +35,24 @@ def test_the_bound_for_a_count_is_near_the_poisson_likelihood_ratios():
     assert 2 * (high - 4 - 4 * np.log(high / 4)) == pytest.approx(chi2.ppf(0.95, 1), rel=0.05)
 
 
+def test_a_mismatch_is_the_mean_of_the_largest_steps_that_together_expect_one_label():
+    rng = np.random.default_rng(0)
+    weight, predicted, true = rng.standard_t(4, 300), rng.normal(size=300), rng.exponential(size=40)
+    chance, rate = rng.uniform(0.3, 0.9, 300), rng.uniform(0.1, 0.2, 300)
+    seen = LabelErrors(np.arange(40), chance, true - predicted[:40], apart=(true, predicted))
+    steps = (weight[:, None] * (true - predicted[:, None])).ravel()
+    share, order = 1 / seen.rate[:40], np.argsort(-steps)
+    expected = np.outer(rate, share / share.sum()).ravel()[order]
+    by_sorting = np.diff(np.cumsum(expected).clip(max=1), prepend=0) @ steps[order]
+    assert seen._mismatch(weight, rate) == pytest.approx(by_sorting, rel=1e-4)
+
+
+def rarely_gross(rng):
+    d = (rng.random(1500) < 0.2) * 1.0
+    y = 0.5 * d + rng.normal(size=1500)
+    return d, y, y + rng.normal(0, 0.1, 1500) - 8 * d * (rng.random(1500) < 0.03), 0.5
+
+
 def skewed_dose(rng):
     d = np.exp(rng.normal(0, 1.5, 1500))
     y = 0.1 * d + np.sqrt(1 + 0.3 * d) * rng.normal(size=1500)
@@ -47,7 +65,7 @@ def top_coded(rng):
     return d, y, y.clip(max=12) * np.exp(rng.normal(0, 0.3, 1500)), 0.5 * np.exp(1.125)
 
 
-@pytest.mark.parametrize("world", [skewed_dose, top_coded])
+@pytest.mark.parametrize("world", [rarely_gross, skewed_dose, top_coded])
 def test_heavy_tails_are_covered_where_the_standard_error_alone_fails(world):
     covered, plain = [], []
     for seed in range(80):
@@ -59,6 +77,51 @@ def test_heavy_tails_are_covered_where_the_standard_error_alone_fails(world):
         covered.append(found.conf_low < truth < found.conf_high)
         plain.append(abs(found.estimate - truth) < t_interval(0, found.std_error, found.df, 0.95).conf_high)
     assert np.mean(plain) < 0.925 < np.mean(covered)
+
+
+def test_a_heavy_tailed_dose_with_ordinary_errors_costs_little():
+    ratios = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        d = np.exp(rng.normal(size=2000))
+        table = pd.DataFrame(
+            {
+                "y": 0.3 * d + rng.normal(size=2000),
+                "predicted": d * np.exp(rng.normal(0, 0.3, 2000)),
+                "survey": np.where(rng.random(2000) < 0.12, d, np.nan),
+            }
+        )
+        found = ss.fit(f"y ~ {NODE}", table)["main"]
+        ratios.append(
+            (found.conf_high - found.conf_low) / t_interval(0, found.std_error, found.df, 0.95).width
+        )
+    assert 1 < np.mean(ratios) < 1.3
+
+
+def mapped_panel(periods, start):
+    """A map that is right in every labelled row. Units have levels of their own, which are no error."""
+    rng = np.random.default_rng(0)
+    unit, year = np.divmod(np.arange(2000 * periods), periods)
+    d = (unit < 300) & (year >= start)
+    y = 5 * rng.normal(size=2000)[unit] + 0.3 * d + rng.normal(size=len(d))
+    survey = np.where(rng.random(len(d)) < 0.06, y, np.nan)
+    predicted = y + rng.normal(0, 0.05, len(d))
+    return pd.DataFrame({"unit": unit, "year": year, "d": d * 1, "predicted": predicted, "survey": survey})
+
+
+@pytest.mark.parametrize(("periods", "start"), [(2, 1), (4, 2)])
+def test_a_lone_cohort_and_its_event_times_get_the_headlines_allowance(periods, start):
+    found = fitted(f"{NODE} ~ d", mapped_panel(periods, start), unit="unit", time="year", strategy="did")
+    (cohort,), study = found["diagnostics"]["cohorts"]["cohorts"], found["diagnostics"]["event_study"]
+    for each in (cohort, study["mean_after"]):
+        assert (each["conf_low"], each["conf_high"]) == pytest.approx(
+            (found["conf_low"], found["conf_high"]), abs=0.03 * (found["conf_high"] - found["conf_low"])
+        )
+    for each in study["effects"]:
+        (rule,) = each["adjustments"]
+        assert rule["rule"] == "missed-errors"
+        assert 1.3 < rule["width_ratio"] < 3
+        assert each["band_low"] <= each["conf_low"] < each["conf_high"] <= each["band_high"]
 
 
 def surveyed(seed=0, n=20_000, share=0.3):

@@ -4,8 +4,8 @@ import numpy as np
 
 from studyspec.analysis.build import AnalysisDesign
 from studyspec.correction.labels import labelled_rows, model_labels
-from studyspec.correction.missed_errors import LabelErrors, allow_for, two_valued_room
-from studyspec.correction.pseudo_outcome import complete_influence, pseudo_outcome
+from studyspec.correction.missed_errors import allow_for
+from studyspec.correction.pseudo_outcome import complete_influence, label_errors, pseudo_outcome
 from studyspec.extensions.total.results import ArmAmount
 from studyspec.results.measurements import Bounded
 from studyspec.stats.layout import linked
@@ -20,8 +20,7 @@ def arm_amounts(design: AnalysisDesign, sizes: np.ndarray) -> tuple[ArmAmount, .
     pseudo = pseudo_outcome(design, model_labels(design, labelled, None, {}), None)
     model, blocks, together = pseudo.recalibration, pseudo.sampling.blocks, design.layout.together
     draws = together if blocks is None else linked(together, blocks)
-    room = two_valued_room(pseudo.truth, model.values)
-    errors = LabelErrors(pseudo.sampling.rows, pseudo.probability.values, model.held_out, room)
+    errors = label_errors(design, pseudo)
     found = []
     for arm, own in (("treated", design.treatment == 1), ("untreated", design.treatment == 0)):
         contrast, count = sizes * own, len(np.unique(draws[labelled & own]))

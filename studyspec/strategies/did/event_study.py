@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from studyspec.analysis.design import Design
-from studyspec.analysis.fit import Fit, LastRegression
+from studyspec.analysis.fit import Fit, LastRegression, Noise
 from studyspec.analysis.intervals import effect_interval
 from studyspec.errors import StudyError
 from studyspec.results.record import Entries, keyed
@@ -29,10 +29,11 @@ from studyspec.strategies.did.results import (
 )
 from studyspec.strategies.did.settings import Did
 
-Estimated = Callable[[Aggregate], Interval]
+Estimated = Callable[[Aggregate, int | None], Callable[[float], Interval]]
+"""From an aggregate and its event time, which is None for a mean over the treated periods, to its interval by level."""
 
 
-def beside_regression(design: Design, noise: np.ndarray | None) -> Entries:
+def beside_regression(design: Design, noise: Noise | None) -> Entries:
     """The same diagnostics for a two-way fixed-effects regression, which has no ATT(g, t) of its own."""
     aggregation = Aggregation(DidSample(design))
     for each in two_by_twos(aggregation.sample):
@@ -40,10 +41,10 @@ def beside_regression(design: Design, noise: np.ndarray | None) -> Entries:
     return aggregations(aggregation, noise) if aggregation.effects else {}
 
 
-def aggregations(aggregation: Aggregation, noise: np.ndarray | None) -> Entries:
+def aggregations(aggregation: Aggregation, noise: Noise | None) -> Entries:
     """The `event_study` and `cohorts` diagnostics, from an aggregation of the ATT(g, t) with t ≥ g.
 
-    The placebo effects with t < g are added to it here. (n,) ``noise`` is each row's relative standard deviation.
+    The placebo effects with t < g are added to it here.
     """
     sample = aggregation.sample
     estimated = intervals_of(sample, noise)
@@ -56,13 +57,15 @@ def aggregations(aggregation: Aggregation, noise: np.ndarray | None) -> Entries:
     return {**event_study(sample, means, estimated, references), **keyed(_cohorts(aggregation, estimated))}
 
 
-def intervals_of(sample: DidSample, noise: np.ndarray | None) -> Estimated:
+def intervals_of(sample: DidSample, noise: Noise | None) -> Estimated:
     """What gives an aggregate its interval."""
     of_members = sample.design.changed(layout=sample.layout)
-    scale = None if noise is None else np.sqrt(group_means(sample.member, noise**2))
+    scale = (
+        None if noise is None or noise.scale is None else np.sqrt(group_means(sample.member, noise.scale**2))
+    )
     lone = LoneClusters(sample)
 
-    def estimated(mean: Aggregate) -> Interval:
+    def plain(mean: Aggregate) -> Interval:
         if np.isnan(mean.estimate):  # a log ratio with a zero in it
             return t_interval(np.nan, np.nan, 1, sample.design.settings.level)
         spread = None if scale is None else mean.contrast * scale
@@ -75,11 +78,42 @@ def intervals_of(sample: DidSample, noise: np.ndarray | None) -> Estimated:
         except StudyError:  # a comparison of single units has an estimate, and no variance
             return t_interval(mean.estimate, np.nan, 1, sample.design.settings.level)
 
+    def estimated(mean: Aggregate, time: int | None) -> Callable[[float], Interval]:
+        found = plain(mean)
+        widen = noise.allowance(_by_row(sample, mean, time)) if noise and found.std_error > 0 else None
+
+        def at(level: float) -> Interval:
+            own = found
+            if level != sample.design.settings.level:
+                own = t_interval(found.estimate, found.std_error, found.df, level)
+            return widen(own, level) if widen else own
+
+        return at
+
     return estimated
+
+
+def _by_row(sample: DidSample, mean: Aggregate, time: int | None) -> np.ndarray:
+    """(n,) outcome weights, from those of a panel's units.
+
+    A treated unit's weight is spread over its rows at the event time, and taken off its base period. A control's is
+    spread over the periods as the treated's are. That is exact for never-treated controls in a balanced panel.
+    """
+    if not sample.paired:
+        return mean.contrast
+    member, treated = sample.member, mean.treated[sample.member]
+    since, contrast = sample.time - sample.cohort, mean.contrast[member]
+    bases = np.append([sample.base(start) for start in sample.starts], -1)
+    after = treated & (since >= 0 if time is None else since == time)
+    base = treated & (sample.time == bases[np.searchsorted(sample.starts, sample.cohort)])
+    shares = after / np.bincount(member, after).clip(min=1)[member] - base
+    by_period = np.bincount(sample.time, shares * np.abs(contrast)) / (np.abs(contrast) @ base or 1)
+    return contrast * np.where(treated, shares, by_period[sample.time])
 
 
 def _cohorts(aggregation: Aggregation, estimated: Estimated) -> CohortEffects:
     sample, by_cohort = aggregation.sample, aggregation.by_cohort
+    level = sample.design.settings.level
     ranks = {*sample.periods, *(att.cohort for att in aggregation.effects)}
     names = {rank: sample.design.period_name(rank) for rank in ranks}
     cells = [
@@ -97,13 +131,13 @@ def _cohorts(aggregation: Aggregation, estimated: Estimated) -> CohortEffects:
                 cohort=names[cohort],
                 units=_units(sample, cohort),
                 periods=len(terms.effects),
-                **_figures(estimated(mean)),
+                **_figures(estimated(mean, None)(level)),
             )
             for (cohort, terms), mean in zip(
                 sorted(by_cohort.items()), aggregation.means(by_cohort), strict=True
             )
         ),
-        mean_over_units=AggregateEstimate(**_figures(estimated(aggregation.over_units()))),
+        mean_over_units=AggregateEstimate(**_figures(estimated(aggregation.over_units(), None)(level))),
         cells=tuple(
             GroupTimeEffect(cohort=names[cohort], period=names[period], estimate=estimate, treated=count)
             for cohort, period, estimate, count in sorted(cells)
@@ -135,12 +169,13 @@ def event_study(
     so that one thin period costs the rest nothing.
     """
     spec = sample.design.settings
-    keys, intervals, counts, sizes, columns = [], [], [], [], []
+    keys, by_level, intervals, counts, sizes, columns = [], [], [], [], [], []
     after, (weight, influence, contrast) = 0.0, np.zeros((3, len(sample.layout)))
     treated = np.zeros(len(sample.layout), bool)
     for key, mean in means:
         keys.append(key)
-        intervals.append(estimated(mean))
+        by_level.append(estimated(mean, key))
+        intervals.append(by_level[-1](spec.level))
         counts.append(mean.rows)
         sizes.append(mean.size)
         if key >= 0:
@@ -168,8 +203,8 @@ def event_study(
         if tested:
             p_values.append(_all_zero(tested, joint[np.ix_(leads[known], leads[known])]))
     effects = []
-    for key, count, found in zip(times, counts, intervals, strict=True):
-        band = t_interval(found.estimate, found.std_error, found.df, level)
+    for key, count, found, at in zip(times, counts, intervals, by_level, strict=True):
+        band = at(level)
         effects.append(
             EventTimeEffect(
                 time=key,
@@ -188,7 +223,7 @@ def event_study(
         step=sample.cohorts.timing.step,
         covariance=tuple(covariance),
         pre_trend_p_value=min(p_values, default=None),
-        mean_after=AggregateEstimate(**_figures(estimated(mean_after))),
+        mean_after=AggregateEstimate(**_figures(estimated(mean_after, None)(spec.level))),
     )
     did = spec.section(Did)
     if not did or not did.sensitivity:

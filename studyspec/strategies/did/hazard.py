@@ -19,7 +19,7 @@ import numpy as np
 
 from studyspec.analysis.design import Design
 from studyspec.analysis.differences import require_differenced
-from studyspec.analysis.fit import Fit
+from studyspec.analysis.fit import Fit, Noise
 from studyspec.errors import invalid_data
 from studyspec.results.record import Entries, keyed
 from studyspec.stats.effect import Effect
@@ -236,7 +236,7 @@ def _hazards(model: _Model, treated: list[_Cell]) -> Hazards:
     )
 
 
-def _event_study(model: _Model, cells: list[_Cell], noise: np.ndarray | None) -> Entries:
+def _event_study(model: _Model, cells: list[_Cell], noise: Noise | None) -> Entries:
     sample, by_time = model.sample, defaultdict(list)
     codes = sorted({cell.code for cell in cells if cell.period >= cell.cohort})
     for cell in (*cells, *(lead for code in codes for lead in model.leads(code))):

@@ -20,7 +20,7 @@ from scipy.sparse import csr_array, hstack
 
 from studyspec.analysis.design import Design
 from studyspec.analysis.differences import require_whole_units
-from studyspec.analysis.fit import Fit
+from studyspec.analysis.fit import Fit, Noise
 from studyspec.errors import StudyError, invalid_data
 from studyspec.estimators.regression.generalised import require_range
 from studyspec.estimators.regression.linear import without_offsets
@@ -183,7 +183,7 @@ def _is_balanced(sample: DidSample, effects: list[np.ndarray]) -> bool:
     )
 
 
-def _event_study(found: _Imputation, noise: np.ndarray | None) -> Entries:
+def _event_study(found: _Imputation, noise: Noise | None) -> Entries:
     sample = found.sample
     bases = {start: sample.base(start) for start in sample.starts}
 

@@ -21,7 +21,7 @@ import numpy as np
 
 from studyspec.analysis.design import Design
 from studyspec.analysis.differences import require_whole_units
-from studyspec.analysis.fit import Fit
+from studyspec.analysis.fit import Fit, Noise
 from studyspec.errors import invalid_data
 from studyspec.results.record import Entries
 from studyspec.stats.effect import Effect
@@ -171,7 +171,7 @@ def _compared(changes: np.ndarray, weights: np.ndarray, signs: np.ndarray) -> tu
     return np.hstack([signed, -signed.sum(axis=1, keepdims=True) * shares]), residual
 
 
-def _event_study(sample: DidSample, noise: np.ndarray | None) -> Entries:
+def _event_study(sample: DidSample, noise: Noise | None) -> Entries:
     sums: dict[int, np.ndarray] = defaultdict(lambda: np.zeros((3, len(sample.first_rows))))
     totals: dict[int, float] = defaultdict(float)
     references = set()

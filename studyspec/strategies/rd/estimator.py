@@ -16,7 +16,7 @@ from functools import partial
 import numpy as np
 
 from studyspec.analysis.design import Design
-from studyspec.analysis.fit import Fit, LastRegression
+from studyspec.analysis.fit import Fit, LastRegression, Noise
 from studyspec.analysis.intervals import effect_interval
 from studyspec.errors import invalid_data, located
 from studyspec.estimators.regression.anderson_rubin import anderson_rubin
@@ -256,7 +256,7 @@ def _first_stage(
     estimate: float,
     bias: tuple[float, float],
     r2: float,
-    noise: np.ndarray | None,
+    noise: Noise | None,
 ) -> Entries:
     """The strength of the jump in treatment. ``stages`` are the jumps in ``y - τ̂d`` and in d.
 
