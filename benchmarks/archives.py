@@ -8,7 +8,6 @@ import multiprocessing
 import os
 import runpy
 import uuid
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,25 +18,30 @@ from rasterio.warp import transform_bounds
 
 from benchmarks.harness import Case, print_table
 from benchmarks.scenes import GRID, SIDE, UTM, places, prepare, read_afresh, scratch
-from studyspec.threads import REQUESTS
+from studyspec.spec.archives.records import OBJECT_STORE
 
-SIZE, DATES, DELAY = 4096, 6, 0.05
+SIZE, CORNER, DATES, DELAY = 7680, 4096, 6, 0.05
+"""The side of a Landsat scene; and of a part of it, in which 100 patches touch half of the blocks."""
 BANDS, CLEAR, CLOUD = ["red", "nir08", "qa_pixel"], 21824, 22280
 
 
 def write_scenes(folder):
-    """Simulated Landsat scenes, a cloud-optimised file for each band."""
+    """Simulated Landsat scenes, a cloud-optimised file for each band. The dates share three files of reflectance."""
     rng = np.random.default_rng(0)
     layout = {"width": SIZE, "height": SIZE, "count": 1, "dtype": "uint16", "crs": UTM, "transform": GRID}
     layout |= {"driver": "COG", "blocksize": 256, "compress": "deflate", "level": 1, "overviews": "none"}
-    grain = rng.integers(9000, 9256, (SIZE, SIZE + DATES), "uint16")
+
+    def write(name, image):
+        with rasterio.open(folder / name, "w", **layout) as file:
+            file.write(image, 1)
+
+    for number in range(3):
+        write(f"{number}.tif", rng.integers(9000, 9256, (SIZE, SIZE), "uint16") + np.uint16(2500 * number))
     for day in range(DATES):
-        cloud = np.where(rng.random((32, 32)) < 0.2, CLOUD, CLEAR).repeat(SIZE // 32, 0).repeat(SIZE // 32, 1)
-        for band, image in zip(
-            BANDS, (grain[:, day:][:, :SIZE], grain[:, day:][:, :SIZE] + 5000, cloud), strict=True
-        ):
-            with rasterio.open(folder / f"{day}_{band}.tif", "w", **layout) as file:
-                file.write(image.astype("uint16"), 1)
+        cloud = np.where(rng.random((SIZE // 128,) * 2) < 0.2, CLOUD, CLEAR).astype("uint16")
+        write(f"{day}_qa_pixel.tif", cloud.repeat(128, 0).repeat(128, 1))
+        (folder / f"{day}_red.tif").hardlink_to(folder / f"{day % 2}.tif")
+        (folder / f"{day}_nir08.tif").hardlink_to(folder / "2.tif")
 
 
 def serve(folder):
@@ -83,20 +87,23 @@ def with_odc(url, table, whole):
     if whole:
         cube = odc.stac.load(items, geobox=scene, chunks={"x": whole, "y": whole}, **options)
         lazy = [[cube[band].data[:, *window] for band in BANDS] for window in windows]
-        (patches,) = dask.compute(lazy, scheduler="threads", num_workers=REQUESTS)
+        (patches,) = dask.compute(lazy, scheduler="threads", num_workers=OBJECT_STORE)
     else:
-        with ThreadPoolExecutor(REQUESTS) as pool:
+        with ThreadPoolExecutor(OBJECT_STORE) as pool:
             cubes = pool.map(lambda window: odc.stac.load(items, geobox=scene[window], **options), windows)
             patches = [[cube[band].values for band in BANDS] for cube in cubes]
 
+    def median(band, quality):
+        """Several times quicker than `np.nanmedian`, so that the peer's time is that of its reading."""
+        clear = quality & 31 == 0
+        ordered, count = np.sort(np.where(clear, band * 2.75e-5 - 0.2, np.nan), axis=0), clear.sum(axis=0)
+        return np.take_along_axis(ordered, np.stack([(count - 1) // 2, count // 2]), 0).mean(axis=0)
+
     def ndvi(red, nir, quality):
-        red, nir = (
-            np.nanmedian(np.where(quality & 31, np.nan, b * 2.75e-5 - 0.2), axis=0) for b in (red, nir)
-        )
+        red, nir = median(red, quality), median(nir, quality)
         return np.nanmean((nir - red) / (nir + red))
 
-    with warnings.catch_warnings(action="ignore"):
-        return np.array([ndvi(*patch) for patch in patches])
+    return np.array([ndvi(*patch) for patch in patches])
 
 
 def cases():
@@ -106,17 +113,20 @@ def cases():
     url = serve(folder)
     entry = {"scenes": {"archive": "landsat-c2-l2", "endpoint": url}, "patch": f"{SIDE + 1} px"}
     nodes = {"ndvi": {"direct": {"imagery": "s", "value": "(nir - red) / (nir + red)"}}}
-    for count, whole in ((30, 0), (100, 0), (100, 1024)):
-        table = places(count, SIZE)
+    read_afresh(*prepare(folder, places(1, SIZE), {"s": entry}, nodes))  # so that neither is timed importing
+    with_odc(url, places(1, SIZE), 1024)
+    for count, side in ((30, SIZE), (100, SIZE), (100, CORNER)):
+        table = places(count, side)
         plan, sample = prepare(folder, table, {"s": entry}, nodes)
-        yield Case(
-            f"{count} patches, {DATES} dates",
-            lambda plan=plan, sample=sample: read_afresh(plan, sample, threads=None)[:, 0],
-            f"odc-stac, Dask chunks of {whole} px" if whole else "odc-stac, a load for each patch",
-            lambda table=table, whole=whole: with_odc(url, table, whole),
-            lambda ours, theirs: np.testing.assert_allclose(ours, theirs, rtol=1e-4),
-            target=2,
-        )
+        for whole in (0, 1024):
+            yield Case(
+                f"{count} patches over {side} px, {DATES} dates",
+                lambda plan=plan, sample=sample: read_afresh(plan, sample, threads=None)[:, 0],
+                f"odc-stac, Dask chunks of {whole} px" if whole else "odc-stac, a load for each patch",
+                lambda table=table, whole=whole: with_odc(url, table, whole),
+                lambda ours, theirs: np.testing.assert_allclose(ours, theirs, rtol=1e-4),
+                target=2,
+            )
 
 
 if __name__ == "__main__":

@@ -27,8 +27,8 @@ def thread_count() -> int:
 
 
 @contextmanager
-def thread_pool(remote: bool = False) -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(REQUESTS if remote else thread_count())
+def thread_pool(remote: bool = False, requests: int = REQUESTS) -> Iterator[ThreadPoolExecutor]:
+    pool = ThreadPoolExecutor(requests if remote else thread_count())
     try:
         yield pool
     finally:

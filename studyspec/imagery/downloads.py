@@ -14,14 +14,14 @@ from studyspec.errors import StudyspecError
 from studyspec.imagery.archives.earth_engine_pixels import EngineRaster
 from studyspec.imagery.pixels.chunks import Chunk, find_tiles
 from studyspec.imagery.pixels.lattice import Lattice, pieces, touches
-from studyspec.imagery.pixels.stored import read_stored
+from studyspec.imagery.pixels.stored import Placed, read_stored
 from studyspec.imagery.sources.gdal import GdalReader, stored_ranges
 from studyspec.imagery.sources.interface import Box, RasterHeader, open_rasters
 from studyspec.imagery.sources.remote import Unreachable
 from studyspec.imagery.sources.remote_files import DISK_FULL, Range, RemoteFile, bytes_of
 from studyspec.imagery.sources.scenes import Scene
 from studyspec.imagery.sparing import SPARING, Unfetched
-from studyspec.threads import in_threads, thread_pool
+from studyspec.threads import REQUESTS, in_threads, thread_pool
 from studyspec.wording import rough_size
 
 Windows = tuple[RasterHeader, int, list[Box]]
@@ -53,7 +53,8 @@ class Download:
         return sum(request.size for request in self.requests)
 
     def bring(self, advance: progress.Advance = lambda done: None) -> None:
-        with thread_pool(remote=True) as pool:
+        connections = max((request.source.access.connections for request in self.requests), default=1)
+        with thread_pool(remote=True, requests=max(connections, REQUESTS)) as pool:
             sizes = {pool.submit(request.send): request.size for request in self.requests}
             for future in as_completed(sizes):
                 future.result()
@@ -147,15 +148,16 @@ def require_fetched(chunk: Chunk) -> None:
             raise Unfetched
 
 
-def read_ahead(chunk: Chunk) -> None:
+def read_ahead(chunk: Chunk) -> bool:
     """Fetch a chunk's blocks over every connection at once, where measuring would wait for a few tiles at a time.
 
     The mask's files come first, so that no other band is fetched for a tile that is wholly cloudy.
+    True if no block is left to wait for.
     """
     if len(chunk.views) > 1 or not (
         scenes := _remote_scenes(chunk)
     ):  # each view reads only some of the tiles
-        return
+        return False
     view, lattice, boxes = chunk.views[0], chunk.grid.lattice, _tiles(chunk)
     tiles, masks = dict.fromkeys(scenes, boxes), set(view.mask_bands.values())
     masked = [
@@ -164,13 +166,18 @@ def read_ahead(chunk: Chunk) -> None:
         if view.mask is not None
         and len({scene.bands[name].raster.location for name in masks}) < len(scene.rasters)
     ]
+    placed: dict[Box, Placed] = {box: {} for box in boxes}
     with suppress(Unreachable):  # the cache may have all that is in fact read
         _lacking(_windows(lattice, dict.fromkeys(masked, boxes), masks)).bring()
         with open_rasters(raster for scene in masked for raster in scene.rasters) as rasters:
 
             def clear(scene: Scene) -> list[Box]:
                 under = (box for box in boxes if touches(scene.rasters[0], lattice, box))
-                return [box for box in under if read_stored(scene, view, (), lattice, box, rasters, {})]
+                return [
+                    box for box in under if read_stored(scene, view, (), lattice, box, rasters, placed[box])
+                ]
 
             tiles |= zip(masked, in_threads(clear, masked), strict=True)
-        _lacking(_windows(lattice, tiles)).bring()
+        (download := _lacking(_windows(lattice, tiles))).bring()
+        return not download.perhaps
+    return False

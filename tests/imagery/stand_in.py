@@ -94,7 +94,7 @@ class Handler(BaseHTTPRequestHandler):
 class StandIn(ThreadingHTTPServer):
     """``fault(request)`` may give a status, a body and headers to send in place of the answer."""
 
-    request_queue_size = 64
+    request_queue_size = 512
     delay = sent = busy = busiest = 0
     by_range, stopped = True, False
     uses_of_a_token, stated_life = None, 3600

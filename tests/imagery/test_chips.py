@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 from PIL import Image
 from rasterio.transform import Affine
 
@@ -190,3 +191,10 @@ def test_the_landsat_chips_of_uganda_run_as_they_are():
     found = values(folder, table[["key"]], {"scenes": {"chips": "chips64.npz", "by": "key"}}, "b1")
     means = pd.Series(stored["chips"][:, 0].mean(axis=(1, 2)), stored["key"])
     np.testing.assert_allclose(found, table.key.map(means))
+
+
+def test_a_value_outside_the_valid_range_is_missing(tmp_path):
+    save(tmp_path, [np.array([[10, 30, 249, 254]], "uint8")])
+    with rasterio.open(tmp_path / "0.tif", "r+") as file:
+        file.update_tags(valid_range="0, 100")
+    assert values(tmp_path, pd.DataFrame({"id": [0]}), TIFFS) == [20]

@@ -27,11 +27,12 @@ def in_zones(outlines: np.ndarray | None, measures: Sequence[Measure]) -> bool:
 def measure_chunk(task: Task, advance: Callable[[int], None] = lambda done: None) -> list[Arrays]:
     chunk, measures = task
     require_fetched(chunk)
-    read_ahead(chunk)
+    fetched = read_ahead(chunk)
     # Once a block this large is freed, glibc keeps freed memory, and each tile's arrays are not faulted in anew.
     np.empty(31 * 2**20, np.uint8)
     bands = (band for scene in chunk.scenes for band in (*scene.bands.values(), scene.alpha) if band)
-    with open_rasters((band.raster for band in bands), 16 if chunk.tiling.aligned else 256) as rasters:
+    megabytes = 16 if chunk.tiling.aligned else 256
+    with open_rasters((band.raster for band in bands), megabytes, fetched) as rasters:
         if in_zones(chunk.outlines, measures):
             from studyspec.imagery.pixels.zonal import measure_zones
 

@@ -111,8 +111,8 @@ class Compositor:
         missing: float,
     ) -> np.ndarray:
         image = np.empty((len(view.slices), len(self.channels), *shape), view.dtype)
-        remote = any(scene.rasters[0].remote for scene in view.scenes)
-        each: Callable[..., Iterable[StoredPixels | None]] = self.rasters.requests.map if remote else map
+        pool = self.rasters.requests if any(scene.rasters[0].remote for scene in view.scenes) else None
+        each: Callable[..., Iterable[StoredPixels | None]] = pool.map if pool else map
         for passes, out in zip(view.slices, image, strict=True):
             under = [scenes_under(scenes, self.grid, self.fine) for scenes in passes]
             dates = [list(filter(None, date)) for date in [each(read, scenes) for scenes in under]]

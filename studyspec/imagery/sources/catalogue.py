@@ -101,6 +101,9 @@ def open_catalogue(
         wanted = [*(visible if _needs_all(plan, name) or not used else ()), *used, *entry.bands_in(mask)]
         wanted = [band for band in dict.fromkeys(wanted) if band not in columns]
         listed, left_out = _with_bands(listed, wanted)
+        if remote:  # all at once, where each scene would wait for its bands in turn
+            assets = (scene.assets[band] for scene in listed for band in wanted if band in scene.assets)
+            in_threads(header, {asset.location: asset for asset in assets}.values(), remote)
         opened = in_threads(
             lambda scene: open_scene(entry, scene, wanted, flags, header, at, used), listed, remote
         )

@@ -16,7 +16,7 @@ from rasterio.io import DatasetReader
 
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
-from studyspec.imagery.sources.gdal import DRIVERS
+from studyspec.imagery.sources.gdal import DRIVERS, valid_ranges
 
 ARRAYS = (".npy", ".npz")
 _COLOURS = ("red", "green", "blue", "alpha")
@@ -30,6 +30,7 @@ class Bands(NamedTuple):
     scales: tuple[float, ...]
     offsets: tuple[float, ...]
     descriptions: tuple[str | None, ...]
+    valid_range: tuple[tuple[float, float], ...] = ()
 
 
 class Chip(NamedTuple):
@@ -72,7 +73,9 @@ def read_chip(path: str) -> Chip:
         flags = file.mask_flag_enums[0]
         masked = not flags or (MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags)
         nodata = tuple(None if fill is None or np.isnan(fill) else fill for fill in file.nodatavals)
-        bands = Bands(file.dtypes[0], nodata, file.scales, file.offsets, file.descriptions)
+        bands = Bands(
+            file.dtypes[0], nodata, file.scales, file.offsets, file.descriptions, valid_ranges(file)
+        )
         return Chip(file.read(), bands, ~file.read_masks().all(axis=0) if masked else None)
     finally:
         file.close()

@@ -96,6 +96,7 @@ class _Sheet:
             *self.bands[:4],
             tuple(None if name == "alpha" else name for name in names),
             alpha=self.colours[-1:] == ["alpha"],
+            valid=self.bands.valid_range,
         )
 
     def identity(self, raster: RasterHeader) -> str:

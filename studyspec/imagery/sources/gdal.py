@@ -4,11 +4,10 @@ import logging
 import os
 import re
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,7 +31,7 @@ from studyspec.imagery.sources.interface import (
     blocks_under,
 )
 from studyspec.imagery.sources.remote import ANONYMOUS, Access, Unreadable, is_remote
-from studyspec.imagery.sources.remote_files import Range, bytes_of, open_remote
+from studyspec.imagery.sources.remote_files import Range, open_remote
 from studyspec.imagery.sources.valid_range import valid_range
 from studyspec.threads import thread_count
 
@@ -101,8 +100,15 @@ def _reading(location: str, name: str, at: KeyPath) -> Iterator[None]:
         raise invalid_data(f"the raster `{name}` cannot be read: {reason}", hint, at) from None
 
 
+class _PixelsOnly(DatasetReader):
+    """For a file whose header is known. Looking up its coordinate system takes most of the time of opening it."""
+
+    def read_crs(self) -> None:
+        return None
+
+
 class _LocalDataset:
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, kind: type[DatasetReader] = _PixelsOnly) -> None:
         if vrt.is_vrt(location):
             text, sources = vrt.checked(location)
             for path in sources.values():
@@ -111,11 +117,11 @@ class _LocalDataset:
                         source.use(lambda file: file.driver) == "AAIGrid"
                     ):  # text, which may also read as a VRT
                         raise vrt.Refused(f"its source `{path.name}` is text")
-            self._file = DatasetReader(text, driver=["VRT"], sharing=False)
+            self._file = kind(text, driver=["VRT"], sharing=False)
             return
         if mask := _mask_file(location):
             DatasetReader(str(mask), driver=DRIVERS, sharing=False).close()  # GDAL would take any format here
-        self._file = DatasetReader(location, driver=DRIVERS, sharing=False)
+        self._file = kind(location, driver=DRIVERS, sharing=False)
 
     def use(self, work: Callable[[DatasetReader], Answer]) -> Answer:
         return work(self._file)
@@ -124,8 +130,22 @@ class _LocalDataset:
         self._file.close()
 
 
-def _open(location: str, address: Any) -> _LocalDataset | RemoteDataset:
-    return RemoteDataset(address, DRIVERS) if is_remote(location) else _LocalDataset(location)
+def _open(
+    location: str, address: Any, kind: type[DatasetReader] = _PixelsOnly
+) -> _LocalDataset | RemoteDataset:
+    return (
+        RemoteDataset(address, partial(kind, driver=DRIVERS, sharing=False))
+        if is_remote(location)
+        else _LocalDataset(location, kind)
+    )
+
+
+def valid_ranges(file: DatasetReader) -> tuple[tuple[float, float], ...]:
+    shared, whole_numbers = file.tags(), "int" in file.dtypes[0]
+    return tuple(
+        valid_range(shared | file.tags(band), whole_numbers, scale, offset)
+        for band, scale, offset in zip(file.indexes, file.scales, file.offsets, strict=True)
+    )
 
 
 def _block_ranges(file: DatasetReader, indexes: Iterable[int], boxes: Iterable[Box]) -> list[Range] | None:
@@ -159,18 +179,18 @@ def crs_name(wkt: str) -> str:
     return f"EPSG:{code}" if code else wkt
 
 
-def _files_a_thread() -> int:
+def _most_open_files() -> int:
     """Opening a file costs more than decoding a block of it, but some systems allow a process only 256."""
     allowed = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 512
-    return min(max((allowed - 64) // (2 * thread_count()), 12), 256)
+    return min(max((allowed - 64) // 2, 12 * thread_count()), 256 * thread_count())
 
 
 class _OpenFiles:
-    """Open files, a set for each thread: GDAL corrupts the heap when threads share one."""
+    """Open files, each lent to one thread at a time: GDAL corrupts the heap when two read one at once."""
 
     def __init__(self) -> None:
-        self._most = _files_a_thread()
-        self._of_thread: dict[int, OrderedDict[str, _LocalDataset | RemoteDataset]] = {}
+        self._most, self._count, self._lock = _most_open_files(), 0, threading.Lock()
+        self._idle: dict[str, list[_LocalDataset | RemoteDataset]] = {}
 
     def read(self, raster: RasterHeader, indexes: Sequence[int], box: Box) -> WindowPixels:
         top, left, height, width = box
@@ -178,26 +198,40 @@ class _OpenFiles:
         bands = [index + 1 for index in indexes]
 
         def pixels(file: DatasetReader) -> WindowPixels:
-            if raster.remote:  # neighbouring blocks come in one request, where GDAL would ask for each
-                bytes_of(raster.address).fetch(_block_ranges(file, indexes, [box]) or ())
+            if isinstance(dataset, RemoteDataset):  # neighbouring blocks come in one request
+                dataset.bytes.fetch(_block_ranges(file, indexes, [box]) or ())
             hidden = ~file.read_masks(bands, window=window).all(axis=0) if raster.masked else None
             return file.read(bands, window=window), hidden
 
         with _reading(raster.location, raster.name, raster.at):
-            return self._file(raster).use(pixels)
+            dataset = self._take(raster.location) or _open(raster.location, raster.address)
+            try:
+                return dataset.use(pixels)
+            finally:
+                self._give_back(raster.location, dataset)
 
-    def _file(self, raster: RasterHeader) -> _LocalDataset | RemoteDataset:
-        location = raster.location
-        files = self._of_thread.setdefault(threading.get_ident(), OrderedDict())
-        if location not in files:
-            if len(files) >= self._most:
-                files.popitem(last=True)[1].close()  # dates are read in a cycle, so the oldest is needed next
-            files[location] = _open(location, raster.address)
-        return files[location]
+    def _take(self, location: str) -> _LocalDataset | RemoteDataset | None:
+        with self._lock:
+            if not (files := self._idle.get(location)):
+                return None
+            if len(files) == 1:
+                del self._idle[location]
+            self._count -= 1
+            return files.pop()
+
+    def _give_back(self, location: str, dataset: _LocalDataset | RemoteDataset) -> None:
+        """Dates are read in a cycle, so the file that is closed to make room is the last that was used."""
+        with self._lock:
+            if self._count >= self._most:
+                for file in self._idle.popitem()[1]:
+                    file.close()
+                    self._count -= 1
+            self._idle.setdefault(location, []).append(dataset)
+            self._count += 1
 
     def close(self) -> None:
-        for files in self._of_thread.values():
-            for file in files.values():
+        for files in self._idle.values():
+            for file in files:
                 file.close()
 
 
@@ -242,10 +276,7 @@ class GdalReader:
                 file.offsets,
                 file.descriptions,
                 masked=not flags or (MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags),
-                valid=tuple(
-                    valid_range(file.tags() | file.tags(band), "int" in file.dtypes[0], scale, offset)
-                    for band, scale, offset in zip(file.indexes, file.scales, file.offsets, strict=True)
-                ),
+                valid=valid_ranges(file),
                 alpha=file.count > 1 and file.colorinterp[-1] == ColorInterp.alpha,
                 local_file=None if is_remote(location) else location,
                 address=address,
@@ -253,7 +284,7 @@ class GdalReader:
 
         with _reading(location, name, at):
             address = open_remote(location, self.access) if is_remote(location) else location
-            with closing(_open(location, address)) as dataset:
+            with closing(_open(location, address, DatasetReader)) as dataset:
                 return dataset.use(header)
 
     @contextmanager

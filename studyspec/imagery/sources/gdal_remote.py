@@ -2,27 +2,30 @@
 
 This is the one adapter for rasterio's openers. `rasterio.open(opener=...)` installs a file system for each file,
 which is not safe while other threads read, and keeps its state in context variables, which threads do not share.
-So one is installed for the process, and each dataset lives in a context of its own.
+So one tiny raster is opened in that way and kept open, every remote file is served as if it lay beside that one,
+and each dataset lives in a context of its own.
 """
 
+import atexit
+import io
 import threading
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack
 from contextvars import Context
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
-from rasterio._vsiopener import _opener_registration
+import rasterio
 from rasterio.abc import FileContainer
 from rasterio.io import DatasetReader
 
-from studyspec.imagery.sources.remote_files import RemoteFile, RemoteStream
+from studyspec.imagery.sources.remote_files import RemoteFile, RemoteStream, bytes_of
 
 Answer = TypeVar("Answer")
 
 _open: dict[str, "RemoteDataset"] = {}
-_installing, _for_the_process = threading.Lock(), ExitStack()
+_installing = threading.Lock()
+_FIRST, _ONE_PIXEL = "first.asc", b"ncols 1\nnrows 1\nxllcorner 1\nyllcorner 1\ncellsize 1\n0\n"
 
 
 class _Stream(RemoteStream):
@@ -48,14 +51,14 @@ class _Files(FileContainer):
             raise FileNotFoundError(name)
         return _open[name]
 
-    def open(self, path: str, mode: str = "r", **_: Any) -> _Stream:
-        return _Stream(self._dataset(path))
+    def open(self, path: str, mode: str = "r", **_: Any) -> io.IOBase:
+        return io.BytesIO(_ONE_PIXEL) if path == _FIRST else _Stream(self._dataset(path))
 
     def size(self, path: str) -> int:
-        return self._dataset(path).file.size
+        return len(_ONE_PIXEL) if path == _FIRST else self._dataset(path).file.size
 
     def isfile(self, path: str) -> bool:
-        return path.rpartition("/")[2] in _open
+        return path == _FIRST or path.rpartition("/")[2] in _open
 
     def isdir(self, path: str) -> bool:
         return False
@@ -73,26 +76,29 @@ class _Files(FileContainer):
 @cache
 def _file_system() -> tuple[Context, str]:
     context = Context()
-    return context, context.run(_for_the_process.enter_context, _opener_registration("remote", _Files()))
+    first = context.run(rasterio.open, _FIRST, driver="AAIGrid", opener=_Files())
+    atexit.register(context.run, first.close)
+    return context, first.name.removesuffix(f"/{_FIRST}")
 
 
 class RemoteDataset:
     """For one thread at a time."""
 
-    def __init__(self, file: RemoteFile, drivers: list[str]) -> None:
+    def __init__(self, file: RemoteFile, open_path: Callable[[str], DatasetReader]) -> None:
         with _installing:
             context, folder = _file_system()
         self.file, self._name, self._context = file, uuid.uuid4().hex, context.copy()
+        self.bytes = bytes_of(file)
         self.faults: list[BaseException] = []
         self._dataset: DatasetReader | None = None
-        self._path, self._drivers = f"{folder}/{self._name}", drivers
+        self._opening = partial(open_path, f"{folder}/{self._name}")
         _open[self._name] = self
 
     def use(self, work: Callable[[DatasetReader], Answer]) -> Answer:
         """What ``work`` makes of the dataset. GDAL may go on after a failed read, so its success does not count."""
 
         def opened() -> Answer:
-            self._dataset = self._dataset or DatasetReader(self._path, driver=self._drivers, sharing=False)
+            self._dataset = self._dataset or self._opening()
             return work(self._dataset)
 
         try:

@@ -233,17 +233,19 @@ class OpenRasters:
     """Reads a window of any raster, through that raster's own reader."""
 
     readers: Mapping[RasterReader, WindowReader]
-    requests: Executor
-    """Threads for work that waits on a server."""
+    requests: Executor | None
+    """Threads for work that waits on a server; None once all has been fetched."""
 
     def read(self, raster: RasterHeader, indexes: Sequence[int], box: Box) -> WindowPixels:
         return self.readers[raster.reader].read(raster, indexes, box)
 
 
 @contextmanager
-def open_rasters(rasters: Iterable[RasterHeader], cache_megabytes: int = 16) -> Iterator[OpenRasters]:
+def open_rasters(
+    rasters: Iterable[RasterHeader], cache_megabytes: int = 16, fetched: bool = False
+) -> Iterator[OpenRasters]:
     """Opens each distinct reader once. They close last, when no thread can still be reading."""
     with ExitStack() as stack:
         distinct = dict.fromkeys(raster.reader for raster in rasters)
         readers = {reader: stack.enter_context(reader.open(cache_megabytes)) for reader in distinct}
-        yield OpenRasters(readers, stack.enter_context(thread_pool(remote=True)))
+        yield OpenRasters(readers, None if fetched else stack.enter_context(thread_pool(remote=True)))

@@ -20,6 +20,7 @@ from urllib.parse import quote, unquote, urlencode, urljoin, urlsplit
 from studyspec.addresses import keep_logs_public, public
 from studyspec.errors import StudyspecError
 from studyspec.imagery.sources import aws
+from studyspec.spec.archives.records import OBJECT_STORE
 from studyspec.threads import REQUESTS
 
 if TYPE_CHECKING:
@@ -203,22 +204,27 @@ def _connections(_process: int) -> "HTTPAdapter":
     """Kept open between requests, which saves a handshake on each."""
     from requests.adapters import HTTPAdapter
 
-    return HTTPAdapter(pool_connections=32, pool_maxsize=REQUESTS)
+    return HTTPAdapter(pool_connections=32, pool_maxsize=OBJECT_STORE)
 
 
-def _session(access: Access, added: set[str]) -> "Session":
+@cache
+def _confined(archive: bool, added: frozenset[str]) -> type["Session"]:
     from requests import Session
 
     class Confined(Session):
         def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
             for name in added:
                 prepared_request.headers.pop(name, None)
-            if not (access.archive or added):
+            if not (archive or added):
                 super().rebuild_auth(prepared_request, response)
             elif self.should_strip_auth(response.request.url, prepared_request.url):
                 prepared_request.headers.pop("Authorization", None)
 
-    session = Confined()
+    return Confined
+
+
+def _session(access: Access, added: set[str]) -> "Session":
+    session = _confined(bool(access.archive), frozenset(added))()
     for scheme in ("http://", "https://"):
         session.mount(scheme, _connections(os.getpid()))
     return session

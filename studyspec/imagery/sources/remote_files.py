@@ -131,9 +131,10 @@ def _sent(reply: "Response") -> tuple[int, int | None]:
 
 
 def _runs(reply: "Response", url: str) -> Iterator[bytes]:
-    """The body in runs, of which the first is the opening. A web page is refused, whatever its status."""
-    run, wanted, first = bytearray(), OPENING, _sent(reply)[0] == 0
-    for part in chain(reply.iter_content(4 * OPENING), [None]):
+    """The body in runs; from the start of a file, the first is its opening. A web page is refused, whatever its status."""
+    first = _sent(reply)[0] == 0
+    run, wanted = bytearray(), OPENING if first else LONGEST
+    for part in chain(reply.iter_content(4 * OPENING if first else LONGEST), [None]):
         run += part or b""
         while len(run) >= wanted or (part is None and run):
             if first and _WEB_PAGE.match(run):

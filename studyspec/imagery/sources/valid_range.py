@@ -19,6 +19,8 @@ def valid_range(
     They are of stored values, by the CF conventions. Where they may be of scaled ones, both readings are valid.
     """
     given = {key.lower(): re.findall(_NUMBER, text) for key, text in tags.items() if key.lower() in _KEYS}
+    if not given:
+        return -math.inf, math.inf
 
     def first(key: str, default: float) -> float:
         return float(given[key][0]) if given.get(key) else default

@@ -40,6 +40,7 @@ ARCHIVES = (
         layout=Stac(),
         versions=(Version("2.0", "HLSL30_2.0 HLSS30_2.0"),),
         provider="earthdata",
+        connections=16,
     ),
     replace(
         SENTINEL_2,

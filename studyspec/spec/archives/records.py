@@ -62,6 +62,9 @@ class EarthEngine:
     """Earth Engine's REST API, of which a study names the `collection`. A version's ``path`` is the API's."""
 
 
+OBJECT_STORE = 64
+"""Connections to S3 or Azure's storage, which serve thousands of requests a second."""
+
 Provider = Literal["open", "planetary-computer", "earthdata", "copernicus", "requester-pays", "earth-engine"]
 
 LOGINS: Mapping[Provider, str] = {

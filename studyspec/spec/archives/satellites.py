@@ -1,6 +1,6 @@
 """Satellite scenes, through STAC APIs that need no login."""
 
-from studyspec.spec.archives.records import Archive, Stac, Version
+from studyspec.spec.archives.records import OBJECT_STORE, Archive, Stac, Version
 from studyspec.spec.claims import Citation
 
 PLANETARY_COMPUTER = "https://planetarycomputer.microsoft.com/api/stac/v1"
@@ -15,6 +15,7 @@ SENTINEL_2 = Archive(
     (Version("l2a", "sentinel-2-l2a"), Version("c1-l2a", "sentinel-2-c1-l2a")),
     "Copernicus Sentinel data terms",
     Citation("European Space Agency", 2021, "Copernicus Sentinel-2 MSI Level-2A BOA Reflectance Product"),
+    connections=OBJECT_STORE,
     aliases=("sentinel-2",),
 )
 LANDSAT = Archive(
@@ -27,6 +28,7 @@ LANDSAT = Archive(
     "public domain",
     Citation("U.S. Geological Survey", 2020, "Landsat Collection 2 Level-2 Science Products"),
     "planetary-computer",
+    connections=OBJECT_STORE,
     aliases=("landsat",),
 )
 HLS = Archive(
@@ -44,6 +46,7 @@ HLS = Archive(
         "Remote Sensing of Environment",
     ),
     "planetary-computer",
+    connections=OBJECT_STORE,
 )
 
 
@@ -58,6 +61,7 @@ def _modis(name: str, what: str, author: str, title: str, *aliases: str) -> Arch
         "NASA open data",
         Citation(author, 2021, title, "NASA EOSDIS Land Processes DAAC"),
         "planetary-computer",
+        connections=OBJECT_STORE,
         aliases=aliases,
     )
 
