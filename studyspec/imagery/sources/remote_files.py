@@ -131,7 +131,7 @@ def _sent(reply: "Response") -> tuple[int, int | None]:
 
 
 def _runs(reply: "Response", url: str) -> Iterator[bytes]:
-    """The body in runs; from the start of a file, the first is its opening. A web page is refused, whatever its status."""
+    """The body in runs, of which a file's first is its opening. A web page is refused, whatever its status."""
     first = _sent(reply)[0] == 0
     run, wanted = bytearray(), OPENING if first else LONGEST
     for part in chain(reply.iter_content(4 * OPENING if first else LONGEST), [None]):
