@@ -79,7 +79,7 @@ def _measure(node, size=500, **imagery):
 def _cells(node):
     def rows(size):
         corners = np.indices((size // 10, 10)).reshape(2, -1).T / [size / 10, 10] * 0.2 + [20.02, 9.77]
-        boxes = shapely.box(*corners.T, *(corners + [2 / size, 0.02]).T)
+        boxes = shapely.box(*corners.T, *np.add(corners, [2 / size, 0.02]).T)
         return gpd.GeoDataFrame({"id": range(size)}, geometry=boxes, crs=4326)
 
     return {"data": {}, "imagery": IMAGERY, "nodes": {"value": node}}, rows, 100
