@@ -18,16 +18,10 @@ def treated_whole(rows: Rows, treatment: np.ndarray, most: float) -> Iterator[tu
     None has more than ``most`` groups. Missing values are one more group. Columns of decimals come last, since they
     are seldom labels.
     """
-    frame, time = rows.frame, rows.layout.time
-    names = [name for name in frame if name not in (rows.plan.treatment, rows.plan.outcome)]
-    if not names:
-        return
+    frame, time, skipped = rows.frame, rows.layout.time, (rows.plan.treatment, rows.plan.outcome)
+    columns = {str(name): values for name, values in frame.items() if name not in skipped}
 
-    def groups(values: pd.Series, treatment: np.ndarray, time: np.ndarray | None) -> np.ndarray | None:
-        try:
-            codes = factorized(values, sort=False)[0]
-        except TypeError:  # cells that hold lists, such as an embedding
-            return None
+    def groups(codes: np.ndarray, treatment: np.ndarray, time: np.ndarray | None) -> np.ndarray | None:
         if codes.min() < 0:
             codes = pd.factorize(codes)[0]
         if codes.max() + 1 > min(most, len(codes) - 1):
@@ -40,9 +34,21 @@ def treated_whole(rows: Rows, treatment: np.ndarray, most: float) -> Iterator[tu
     size = min(len(rows), 20 * isqrt(len(rows)))
     pilot = np.sort(stream(rows.seed, "treated whole").choice(len(rows), size, replace=False))
     in_pilot = treatment[pilot], None if time is None else time[pilot]
-    columns = {name: frame[name] for name in names}
-    for name in sorted(names, key=lambda name: (columns[name].dtype.kind == "f", name)):
-        if groups(columns[name].take(pilot), *in_pilot) is None:
+    for name in sorted(columns, key=lambda name: (columns[name].dtype.kind == "f", name)):
+        few = columns[name].values[pilot]  # a survey has thousands of columns, and a Series for each is slow
+        if isinstance(few, np.ndarray) and few.dtype.kind == "f" and _all_differ(few):
             continue
-        if (codes := groups(columns[name], treatment, time)) is not None:
+        try:
+            if groups(pd.factorize(few)[0], *in_pilot) is None:
+                continue
+            codes = groups(factorized(columns[name], sort=False)[0], treatment, time)
+        except TypeError:  # cells that hold lists, such as an embedding
+            continue
+        if codes is not None:
             yield name, codes
+
+
+def _all_differ(numbers: np.ndarray) -> bool:
+    """Sorting tells this several times as fast as hashing. False where any is missing."""
+    ordered = np.sort(numbers)
+    return bool((ordered[1:] > ordered[:-1]).all())

@@ -130,7 +130,8 @@ def _columns(
 def _moderators(design: AnalysisDesign) -> list[np.ndarray]:
     """(n,) columns of the nodes that a later step lets the effect vary by."""
     rows, plan = design.rows, design.plan
-    names = sorted(set(plan.spec.moderators))
+    if not (names := sorted(set(plan.spec.moderators))):
+        return []
     proxies = [name for name in names if name in plan.nodes and plan.nodes[name].kind == "proxy"]
     frame = rows.frame[[name for name in names if name not in proxies]]
     for name in frame.columns[frame.isna().any()]:  # the untreated have no park, say

@@ -121,3 +121,13 @@ def test_an_offer_gives_the_ratio_of_its_stratified_effects(trial, keys):
     assert found["estimate"] == pytest.approx(effects["y"] / effects["took"])
     assert found["experiment"]["intention_to_treat"]["estimate"] == pytest.approx(effects["y"])
     assert "chance alone" not in result.to_html().lower()
+
+
+@pytest.mark.parametrize("keys", [{}, STRATIFIED, {"dependence": {"cluster": "village"}}])
+@pytest.mark.parametrize("controls", ["", " + x"])
+def test_a_pair_is_what_the_other_reference_gives(trial, keys, controls):
+    table = trial[:90].assign(village=np.arange(90) // 6)
+    pair = main(f"y ~ C(k){controls}", table, **keys)["arms"]["contrasts"][2]
+    term = main(f"y ~ C(k, ref=1){controls}", table, **keys)["terms"]["C(k)[2]"]
+    for key in ("estimate", "std_error", "conf_low"):
+        assert pair[key] == pytest.approx(term[key], rel=1e-9)

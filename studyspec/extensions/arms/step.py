@@ -1,4 +1,4 @@
-"""Each pair of arms, by fitting the same model with another reference, so that any correction applies to it too."""
+"""Each pair of arms: the same model with another reference, so that any correction applies to it too."""
 
 from dataclasses import replace
 
@@ -7,10 +7,12 @@ import numpy as np
 from studyspec.analysis.addition import Addition
 from studyspec.analysis.build import build_design
 from studyspec.analysis.estimate import Estimate
-from studyspec.analysis.intervals import stated_covariance
+from studyspec.analysis.intervals import effect_interval, stated_covariance
+from studyspec.analysis.several_arms import Arms
 from studyspec.correction.estimate import estimate
 from studyspec.extensions.arms.results import ArmComparisons, ArmContrast, JointTests
 from studyspec.results.record import keyed
+from studyspec.stats.effect import Effect
 from studyspec.stats.variance.interval import Covariance
 from studyspec.stats.variance.joint import covering_error, joint_test
 
@@ -19,10 +21,8 @@ def compare_arms(found: Estimate) -> Addition:
     design, rows = found.design, found.design.rows
     if (arms := rows.arms) is None:
         return Addition()
-    labels, levels, fits = arms.labels, arms.levels, [found]
-    for index in range(1, len(levels) - 1):
-        moved = replace(arms, levels=(levels[index], *levels[index + 1 :], *levels[:index]))
-        fits.append(estimate(build_design(replace(rows, arms=moved))))
+    labels, levels = arms.labels, arms.levels
+    fits = [found, *(_against(found, arms, index) for index in range(1, len(levels) - 1))]
     contrasts = [
         ArmContrast(**dict(fit.terms[arms.names[arm]].stated()), arm=labels[arm], against=labels[against])
         for against, fit in enumerate(fits)
@@ -33,6 +33,28 @@ def compare_arms(found: Estimate) -> Addition:
         joint = joint.model_copy(update={"equal_effects": _all_zero(fits[1], arms.names[2:])})
     counts = dict(zip(labels, np.bincount(design.arm_codes).tolist(), strict=True))
     return Addition(keyed(ArmComparisons(reference=labels[0], rows=counts, contrasts=contrasts, joint=joint)))
+
+
+def _against(found: Estimate, arms: Arms, index: int) -> Estimate:
+    """With the terms of the later arms against this one. An uncorrected linear model need not be fitted again."""
+    design, levels = found.design, arms.levels
+    if design.plan.corrected or design.features is not None or design.settings.family != "linear":
+        moved = replace(arms, levels=(*levels[index:], *levels[:index]))
+        return estimate(build_design(replace(design.rows, arms=moved)))
+    reference, *later = (found.fit.terms[name] for name in arms.names[index:])
+    effects = {name: _less(own, reference) for name, own in zip(arms.names[index + 1 :], later, strict=True)}
+    terms = {name: effect_interval(design, found.fit, effect) for name, effect in effects.items()}
+    return replace(found, fit=replace(found.fit, terms=effects), terms=terms)
+
+
+def _less(effect: Effect, other: Effect) -> Effect:
+    keys = ("estimate", "influence", "contrast", "modelled")
+    own = {key: value for key in keys if (value := getattr(effect, key)) is not None}
+    found = {key: value - getattr(other, key) for key, value in own.items()}
+    # The variances take a weight of exactly zero to mean that the row was not fitted.
+    cancelled = found["contrast"] == 0
+    found["contrast"][cancelled] = np.finfo(float).eps * own["contrast"][cancelled]
+    return replace(effect, **found)
 
 
 def _all_zero(found: Estimate, names: tuple[str, ...]) -> float:

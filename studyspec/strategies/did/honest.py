@@ -60,7 +60,8 @@ def slopes_of(
 
 def _folded_quantile(bias: float, level: float) -> float:
     """Of |N(bias, 1)|."""
-    return float(bias + brentq(lambda over: ndtr(over) - ndtr(-over - 2 * bias) - level, -10, 10))
+    ends = ndtri(level) - 1e-3, ndtri((1 + level) / 2) + 1e-3
+    return float(bias + brentq(lambda over: ndtr(over) - ndtr(-over - 2 * bias) - level, *ends))
 
 
 def smoothness_interval(slopes: Slopes, bound: float) -> tuple[float, float]:
