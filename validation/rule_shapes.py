@@ -18,6 +18,7 @@ RULES = {
     "two of four": lambda x: (x[:4] > np.array([[0.3], [0.6], [0.0], [0.5]])).sum(axis=0) >= 2,
     "three of six": lambda x: (x > 0.25).sum(axis=0) >= 3,
     "a score with a cutoff": lambda x: x[0] + 0.7 * x[1] - 0.5 * x[2] + 0.4 * x[3] > 0.4,
+    "a curved boundary": lambda x: x[0] > np.sin(2 * x[1]) + 0.4 * x[2],
 }
 
 
@@ -35,7 +36,7 @@ def fitted(table, dose):
     return ss.fit(FORMULA, table, waive={"positivity": "Simulated."}, **keys).to_dict()["analyses"]["main"]
 
 
-def judge(rule, dose, runs, height=2.0):
+def judge(rule, dose, runs, height):
     found = [
         fitted(world(np.random.default_rng(run), rule, dose, height=height), dose) for run in range(runs)
     ]
@@ -47,7 +48,8 @@ def judge(rule, dose, runs, height=2.0):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=40)
-    runs = parser.parse_args().runs
+    parser.add_argument("--height", type=float, default=0.8, help="the outcome's jump, where its noise is 1")
+    given = parser.parse_args()
     for rule in RULES:
         for dose in (False, True):
-            print(judge(rule, dose, runs), flush=True)
+            print(judge(rule, dose, given.runs, given.height), flush=True)

@@ -9,10 +9,11 @@ from scipy.special import expit
 import studyspec as ss
 from studyspec.estimators.adjusted.stack import stack_weights
 from studyspec.stats.layout import Layout
-from studyspec.stats.learners.cells import find_cells
 from studyspec.stats.learners.folds import make_folds
 from studyspec.stats.learners.linear_boosting import Inputs, binned, boosted
-from validation.rule_shapes import fitted, world
+from studyspec.stats.learners.rule_search import find_rules
+from studyspec.stats.learners.rule_terms import Sample, thresholds
+from validation.rule_shapes import RULES, fitted, world
 
 FORMULA = "y ~ d + a + b + c"
 
@@ -74,16 +75,44 @@ def test_a_rule_of_any_shape_leaves_no_bias_under_a_dose(rule):
     assert all(0.02 < each["std_error"] < 0.028 for each in found)
 
 
+@pytest.mark.parametrize("rule", ["three of six", "a union of three pairs", "a curved boundary"])
+def test_a_rule_fainter_than_the_noise_leaves_what_knowing_it_would(rule):
+    gaps = []
+    for run in range(3):
+        table = world(np.random.default_rng(run), rule, dose=True, height=0.8)
+        x = table[list("abcefg")].to_numpy().T
+        known = np.column_stack([table.d, np.ones(len(table)), *x, x[3] ** 2, RULES[rule](x)])
+        found = fitted(table, dose=True)
+        gaps.append((found["estimate"] - np.linalg.lstsq(known, table.y)[0][0]) / found["std_error"])
+    assert abs(np.mean(gaps)) < 0.5
+
+
+def test_the_rows_beside_a_sloping_boundary_say_nothing_of_the_effect():
+    table = ruled(lambda t: t.a - t.b + t.c > 0.5)
+    found = ss.fit(FORMULA, table, estimator="dml")._fits.estimates["main"]
+    near = np.abs(found.design.controls @ [1, -1, 1] - 0.5) < 0.02
+    weights = np.abs(found.fit.effect.contrast)
+    assert near.sum() > 5 and weights[near].mean() < 0.3 * weights.mean()
+
+
+def test_an_effect_may_differ_between_the_sides_of_a_rule():
+    table = ruled(lambda t: (t.a > 0) ^ (t.b > 0))
+    side = ((table.a > 0) ^ (table.b > 0)) * 1.0
+    found, moved = (
+        main(FORMULA, table.assign(y=table.y + gap * table.d * (side - side.mean()))) for gap in (0, 3)
+    )
+    assert moved["estimate"] == pytest.approx(found["estimate"], abs=0.02)
+
+
 def test_thresholds_are_placed_to_the_row_and_noise_has_none():
     rng = np.random.default_rng(0)
     x, noise, cuts = rng.random((1500, 5)), rng.standard_normal((2, 1500)), [0.3, 0.5, 0.6, 0.7]
     met = (x[:, :4] > cuts).sum(axis=1) >= 2
-    found, none = (
-        find_cells(x, [each - each.mean() for each in noise + height * met], [x[:, :0]] * 2, np.ones(1500))
-        for height in (3, 0)
-    )
-    assert sorted(found.columns) == [0, 1, 2, 3] and not none.columns.size
-    assert np.sort(found.cuts) == pytest.approx(cuts, abs=0.01)
+    sample = Sample((x.T - 0.5) * 12**0.5, np.zeros((0, 1500), int), np.arange(1500))
+    (found,), none = (list(find_rules(sample, noise + height * met)) for height in (3, 0))
+    columns, placed = np.array(thresholds(found.terms)).T
+    assert list(columns) == [0, 1, 2, 3] and not none
+    assert 0.5 + placed / 12**0.5 == pytest.approx(cuts, abs=0.01)
 
 
 def test_a_surface_in_two_ordinary_controls_is_adjusted_for():

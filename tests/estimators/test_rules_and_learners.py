@@ -13,9 +13,9 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import studyspec as ss
 from studyspec.errors import StudyError
-from studyspec.estimators.adjusted import aipw, augmented, forward_selection, propensity
+from studyspec.estimators.adjusted import aipw, augmented, dml, forward_selection, propensity
 from studyspec.stats.linear.expansion import curve_names, curves
-from validation.scenarios.small_samples import FORMULA, pictured
+from validation.scenarios.small_samples import FORMULA, few_rows, pictured
 
 ANY_OVERLAP = {"waive": {"positivity": "Simulated."}}
 
@@ -144,6 +144,14 @@ def test_two_stage_dml_records_a_dropped_prediction():
     found = main(table, "y ~ x + v | dose ~ z", estimator="dml")
     assert rules(found)["dropped-predictions"]["width_ratio"] != 1
     assert found["diagnostics"]["first_stage"]["f"] > 100
+
+
+@pytest.mark.parametrize(("estimator", "module"), [("aipw", aipw), ("dml", dml)])
+def test_leaving_out_the_folds_noise_is_measured(estimator, module, monkeypatch):
+    table = few_rows(np.random.default_rng(0)).data
+    found = main(table, FORMULA, estimator=estimator)
+    monkeypatch.setattr(module, "without_fold_noise", lambda design, predictions, targets: predictions)
+    assert "covariance" in assert_measured("fold-noise", found, main(table, FORMULA, estimator=estimator))
 
 
 def test_the_leverage_factor_is_measured(monkeypatch):

@@ -14,7 +14,7 @@ def fitted(table, **keys):
     return ss.fit(FORMULA, table, **ANY_OVERLAP, **keys)._fits.estimates["main"]
 
 
-@pytest.mark.parametrize(("estimator", "most"), [("aipw", 1.12), ("dml", 1.08)])
+@pytest.mark.parametrize(("estimator", "most"), [("aipw", 1.08), ("dml", 1.05)])
 def test_the_folds_noise_costs_little_precision_against_least_squares(estimator, most):
     ratios = []
     for run in range(8):

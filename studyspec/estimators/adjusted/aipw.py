@@ -31,7 +31,7 @@ from studyspec.analysis.fit import Fit, Nuisances, Rule
 from studyspec.errors import invalid_data
 from studyspec.estimators.adjusted.augmented import Baseline, OutcomeModel, augmented, baseline
 from studyspec.estimators.adjusted.balance import balance
-from studyspec.estimators.adjusted.forward_selection import selected_terms, selection_rules
+from studyspec.estimators.adjusted.forward_selection import Selection, selected_terms, selection_rules
 from studyspec.estimators.adjusted.nuisance import cross_fitting, predict_arms
 from studyspec.estimators.adjusted.propensity import (
     Exclusions,
@@ -50,6 +50,8 @@ from studyspec.estimators.adjusted.sieve import (
     MOST_GROUPS,
     build_sieve,
     decomposed_components,
+    fold_noise_rule,
+    without_fold_noise,
 )
 from studyspec.results.record import Entries, keyed
 from studyspec.wording import counted
@@ -117,26 +119,27 @@ def weighted_regression(design: Design, weigh: Weigh, *, outcome_model: bool) ->
         nuisances = Nuisances(scores, outcome_untreated=predictions[0], outcome_treated=predictions[1])
         selection = selected_terms(design)
     base = _baseline(design, kept)
-    selected = [selection.columns] if selection else []
 
-    def final(weighting: Weighting, index: np.ndarray | None, selected: list[np.ndarray]) -> Fit:
+    def final(weighting: Weighting, index: np.ndarray | None, selected: Selection | None) -> Fit:
         rows = require_both_arms(design, weighting.excluded)
         model = _outcome_model(design, rows, weighting.weights, index, predictions, selected)
         return augmented(design, base if np.array_equal(rows, kept) else _baseline(design, rows), model)
 
     def with_scores(scores: np.ndarray, *, clip: bool = True) -> Fit:
         clipped = clipped_propensity(design, scores) if clip else scores
-        return final(weigh(scores, clipped), _index(design, clipped), selected)
+        return final(weigh(scores, clipped), _index(design, clipped), selection)
 
     index = _index(design, clipped)
-    found = final(weighting, index, selected)
+    found = final(weighting, index, selection)
     rules = propensity_rules(design, with_scores)
     if count := int(np.count_nonzero(scores != clipped)):
         rules.append(
             _clipping_rule(design, count, weighting.capped, partial(with_scores, scores, clip=False))
         )
+    if index is not None and not np.array_equal(index, whole := _logit(clipped)):
+        rules.append(fold_noise_rule(partial(final, weighting, whole, selection)))
     if selection:
-        rules += selection_rules(design, selection, partial(final, weighting, index, []))
+        rules += selection_rules(design, selection, partial(final, weighting, index, None))
     procedure: Procedure = "outcome-regression" if outcome_model else "calibrated-weights"
     return replace(
         found,
@@ -165,9 +168,15 @@ def _baseline(design: Design, kept: np.ndarray) -> Baseline:
     return baseline(design, kept, groups, [*columns, sieve.components])
 
 
+def _logit(scores: np.ndarray) -> np.ndarray:
+    return logit(scores.clip(1e-9, 1 - 1e-9))
+
+
 def _index(design: Design, scores: np.ndarray) -> np.ndarray | None:
     """(n,) the logit of a learned propensity score, as a regressor."""
-    return None if design.randomized else logit(scores.clip(1e-9, 1 - 1e-9))
+    if design.randomized:
+        return None
+    return without_fold_noise(design, _logit(scores)[:, None], design.treatment[:, None])[:, 0]
 
 
 def _outcome_model(
@@ -176,11 +185,13 @@ def _outcome_model(
     weights: np.ndarray,
     index: np.ndarray | None,
     predictions: list[np.ndarray],
-    selected: list[np.ndarray],
+    selected: Selection | None,
 ) -> OutcomeModel:
     """Step 4. An arm that is too small for slopes of its own shares the other's, and gets no predictions."""
     moderators = list(design.controls.T) if _controls_moderate(design, kept) else []
-    common, separate = list(selected), _slopes(design, kept) > 0
+    if moderators and selected:
+        moderators += selected.rules
+    common, separate = [selected.columns] if selected else [], _slopes(design, kept) > 0
     if index is not None:
         (moderators if separate else common).append(index)
     return OutcomeModel(

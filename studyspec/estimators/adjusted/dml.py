@@ -18,10 +18,15 @@ from studyspec.analysis.fit import Fit, Nuisances, Rule
 from studyspec.data.values import is_binary
 from studyspec.errors import located
 from studyspec.estimators.adjusted.augmented import Baseline, OutcomeModel, augmented, baseline
-from studyspec.estimators.adjusted.forward_selection import selected_terms, selection_rules
+from studyspec.estimators.adjusted.forward_selection import Selection, selected_terms, selection_rules
 from studyspec.estimators.adjusted.nuisance import at_learner, cross_fitting, out_of_fold, predict
 from studyspec.estimators.adjusted.propensity import propensity, propensity_rules
-from studyspec.estimators.adjusted.sieve import build_sieve, decomposed_components
+from studyspec.estimators.adjusted.sieve import (
+    build_sieve,
+    decomposed_components,
+    fold_noise_rule,
+    without_fold_noise,
+)
 from studyspec.estimators.regression.instrumented import fit_instrumented
 from studyspec.results.record import keyed
 from studyspec.stats.linear.fixed_effects import absorb, lone_rows
@@ -48,13 +53,17 @@ def fit(design: Design) -> Fit:
         fixed = [design.controls, build_sieve(design).curves]
         base = baseline(design, np.ones(len(design), bool), groups, fixed, decomposed_components(design))
         final = partial(_partially_linear, design, base, prediction)
-    found = final(learned, selection.columns)
+    targets = np.column_stack([design.treatment, design.instruments])
+    expected = without_fold_noise(design, learned, targets)
+    found = final(expected, selection)
 
     def with_scores(scores: np.ndarray) -> Fit:
-        return final(scores[:, None], selection.columns)
+        return final(without_fold_noise(design, scores[:, None], targets), selection)
 
     rules = propensity_rules(design, with_scores) if _has_propensity(design) else []
-    rules += selection_rules(design, selection, partial(final, learned, selection.columns[:, :0]))
+    if not np.array_equal(expected, learned):
+        rules.append(fold_noise_rule(partial(final, learned, selection)))
+    rules += selection_rules(design, selection, partial(final, expected, Selection(selection.columns[:, :0])))
     scores = learned[:, 0] if _has_propensity(design) else None
     return replace(
         found,
@@ -66,12 +75,12 @@ def fit(design: Design) -> Fit:
 
 
 def _partially_linear(
-    design: Design, base: Baseline, prediction: np.ndarray, expected: np.ndarray, selected: np.ndarray
+    design: Design, base: Baseline, prediction: np.ndarray, expected: np.ndarray, selected: Selection
 ) -> Fit:
-    """From the outcome's (n,) prediction, the treatment's (n, 1), and (n, s) selected terms."""
-    common, moderators = [expected, selected], []
+    """From the outcome's (n,) prediction, the treatment's (n, 1), and the selected terms."""
+    common, moderators = [expected, selected.columns], []
     if design.estimand == "ate":
-        columns = [expected[:, 0], *design.controls.T, *build_sieve(design).leading.T[:3]]
+        columns = [expected[:, 0], *design.controls.T, *build_sieve(design).leading.T[:3], *selected.rules]
         moderators = columns if len(columns) <= len(design) // _ROWS_FOR_A_SLOPE else columns[:1]
         common.append(expected * np.column_stack(moderators))
     dose = _within(design, design.treatment) - expected[:, 0]
@@ -79,10 +88,10 @@ def _partially_linear(
     return augmented(design, base, model)
 
 
-def _two_stage(design: Design, prediction: np.ndarray, expected: np.ndarray, selected: np.ndarray) -> Fit:
+def _two_stage(design: Design, prediction: np.ndarray, expected: np.ndarray, selected: Selection) -> Fit:
     """The same, with (n, 1 + m) predictions of the treatment and the instruments."""
     weights, groups, components = design.row_weights, design.fixed_effects, decomposed_components(design)
-    common = [design.controls, expected, build_sieve(design).curves, selected]
+    common = [design.controls, expected, build_sieve(design).curves, selected.columns]
 
     def given(controls: list[np.ndarray]) -> Fit:
         wanted = {design.names.treatment: design.treatment}

@@ -7,6 +7,7 @@ with the sample, and the variance layer accounts for the degrees of freedom that
 studyspec's own.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from studyspec.analysis.cache import cached
 from studyspec.analysis.design import Design, NuisanceInputs, Regressors
+from studyspec.analysis.fit import Fit, Rule
 from studyspec.data.values import is_binary
 from studyspec.estimators.adjusted.place import coordinates, spatial_basis
 from studyspec.spec.learners import OwnLearner
@@ -141,6 +143,14 @@ def sieve_of(design: NuisanceInputs) -> Sieve:
     )
 
 
+def argument_names(design: Design) -> list[str]:
+    """The sieve's ``arguments``, in words."""
+    sieve = build_sieve(design)
+    image = "feature" if sieve.features_are_arguments else "component"
+    names = [f"`{name}`" for name in design.control_names]
+    return names + [f"image {image} {rank + 1}" for rank in range(sieve.arguments.shape[1] - len(names))]
+
+
 def _learner(design: NuisanceInputs) -> Learner:
     if isinstance(design.learner, OwnLearner):
         return cast(Learner, design.learner.estimator)
@@ -155,6 +165,30 @@ def decomposed_components(design: Design) -> Partialled:
 @cached
 def _decomposed_components(design: NuisanceInputs) -> Partialled:
     return partial_out([], sieve_of(design).components, design.fixed_effects, design.weights)
+
+
+def without_fold_noise(design: Design, predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """(n, m) out-of-fold predictions of (n, m) targets, as regressors beside a sieve that holds every image feature.
+
+    Such a sieve spans whatever is linear in the features. The rest of a linear learner's prediction is then the
+    difference between its folds' fits, which runs against the noise of the fold left out. Adjusting for it only takes
+    away good variation in the treatment. So a prediction whose rest runs against its target loses that rest.
+    """
+    sieve, weights = build_sieve(design), design.row_weights
+    if design.features is None or sieve.components.shape[1] < design.features.shape[1]:
+        return predictions
+    columns, after = [*predictions.T, *targets.T], decomposed_components(design)
+    parts = partial_out(columns, [design.controls, sieve.curves], design.fixed_effects, weights, after=after)
+    rest, unexplained = np.hsplit(parts.residuals, 2)
+    return np.where(weights @ (rest * unexplained) < 0, predictions - rest, predictions)
+
+
+def fold_noise_rule(without: Callable[[], Fit]) -> Rule:
+    description = (
+        "What an out-of-fold prediction of the treatment or an instrument adds to the sieve was left out of the "
+        "final regression, since its covariance with what it predicts was negative."
+    )
+    return Rule("fold-noise", description, without)
 
 
 def group_columns(design: Regressors) -> np.ndarray:

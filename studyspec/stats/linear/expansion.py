@@ -16,7 +16,7 @@ Terms = Callable[[np.ndarray], list[np.ndarray]]
 """A family of functions of one (n,) column."""
 
 _MOST_RAMPS = 240
-_MOST_CROSSED = 24
+MOST_CROSSED = 24
 """With more columns than this, their pairwise products are too many to learn from."""
 _MOST_CROSSED_WITH_STEPS = 10
 _MOST_CURVED = 30
@@ -24,7 +24,7 @@ _MOST_BUMPED = 8
 """With more, every row is about as far from every centre."""
 _BUMPS = 40
 _BUMP_SPREAD = 0.4
-_TAIL = 4
+TAIL = 4
 """Values are held within this many standard deviations, so that one outlier does not become a column."""
 
 
@@ -74,24 +74,24 @@ def _curve_arguments(
 ) -> tuple[dict[int, np.ndarray], list[int], int, list[tuple[int, int]]]:
     """The columns that vary, clipped, by their places; those with splines; a spline's pieces; the crossed pairs."""
     tame = {
-        place: column.clip(-_TAIL, _TAIL).astype(np.float32)
+        place: column.clip(-TAIL, TAIL).astype(np.float32)
         for place, column in enumerate(columns.T)
         if column.any()
     }
-    varied = [place for place, column in tame.items() if _takes_three_values(column)]
+    varied = [place for place, column in tame.items() if takes_three_values(column)]
     pieces = int(min(1.2 * len(columns) ** (1 / 3), 24, _MOST_RAMPS / max(len(varied), 1)))
-    crossed = list(tame) if len(tame) <= _MOST_CROSSED else varied
-    return tame, varied, pieces, list(combinations(crossed, 2)) if len(crossed) <= _MOST_CROSSED else []
+    crossed = list(tame) if len(tame) <= MOST_CROSSED else varied
+    return tame, varied, pieces, list(combinations(crossed, 2)) if len(crossed) <= MOST_CROSSED else []
 
 
 def squares(columns: np.ndarray) -> np.ndarray:
     """(n, j) squares of those of the (n, k) standardised columns that are not binary."""
-    return columns[:, [_takes_three_values(column) for column in columns.T]].clip(-_TAIL, _TAIL) ** 2
+    return columns[:, [takes_three_values(column) for column in columns.T]].clip(-TAIL, TAIL) ** 2
 
 
 def with_steps(columns: np.ndarray) -> np.ndarray:
     """For an effect that may have thresholds: (n, k) columns, with their decile steps, squares and products."""
-    varied = [column for column in columns.T if _takes_three_values(column)]
+    varied = [column for column in columns.T if takes_three_values(column)]
     crossed = (columns - columns.mean(axis=0)).T if columns.shape[1] <= _MOST_CROSSED_WITH_STEPS else ()
     pairs = combinations_with_replacement(crossed, 2)
     return np.column_stack([columns, *expand(varied if len(varied) <= _MOST_CURVED else (), [_steps], pairs)])
@@ -162,5 +162,5 @@ def _with_spread(column: np.ndarray, spread: float) -> np.ndarray:
     return (column - column.mean()) * (spread / own if own > 1e-5 else 0)
 
 
-def _takes_three_values(column: np.ndarray) -> bool:
+def takes_three_values(column: np.ndarray) -> bool:
     return bool(((column > column.min()) & (column < column.max())).any())
