@@ -72,6 +72,8 @@ def predict_then_debias(given: AnalysisDesign, design: AnalysisDesign) -> Estima
 
     def redo(other: LabelModel) -> Interval:
         ratio = (model.probability.values / other.probability.values)[labelled]
+        if predicted.plan.estimator.parametric and (ratio != 1).any():
+            return _combined(predicted, other, _three_fits(predicted, other, brief=True))[0].interval
         return _combined(predicted, other, _reweighted(fits, ratio))[0].interval
 
     if not given.brief:

@@ -103,10 +103,11 @@ def correct_outcome(given: AnalysisDesign, design: AnalysisDesign) -> Estimate:
     def redo(other: LabelModel) -> Interval:
         changed = pseudo_outcome(design, other, naive)
         brief = replace(design, outcome=changed.values, brief=True)
-        return _with_label_intervals(brief, _moved(brief, fit, corrected.outcome), changed).interval
+        return _with_label_intervals(brief, _refitted(brief, fit, corrected.outcome), changed).interval
 
     if not design.brief:
-        found = replace(found, interval=with_label_rules(found.interval, model, redo))
+        listed = _with_few_labels(found.interval, corrected, fit, pseudo)
+        found = replace(found, interval=with_label_rules(listed, model, redo))
 
     by_period = set(pseudo.probability.varies_with) == {"period"}
     poolable = (
@@ -136,10 +137,13 @@ def correct_outcome(given: AnalysisDesign, design: AnalysisDesign) -> Estimate:
     )
 
 
-def _moved(design: AnalysisDesign, fit: Fit, earlier: np.ndarray) -> Fit:
-    """The fit on the design's outcome, to first order, given ``fit`` on the (n,) ``earlier`` one."""
+def _refitted(design: AnalysisDesign, fit: Fit, earlier: np.ndarray) -> Fit:
+    """The fit on the design's outcome, given ``fit`` on the (n,) ``earlier`` one.
+
+    Learners are too slow to train again only to size a rule. Their fit is moved to first order, by its outcome weights.
+    """
     effect = fit.effect
-    if effect.contrast is None or effect.influence is None:
+    if design.plan.estimator.parametric or effect.contrast is None or effect.influence is None:
         return design.plan.estimator.fit(design)
     change = effect.contrast * (design.outcome - earlier)
     moved = replace(
@@ -166,6 +170,17 @@ def _with_label_intervals(
             found, fit_adjustments=measured_rules(corrected, fit, effect_interval(corrected, fit))
         )
     return found
+
+
+def _with_few_labels(found: Interval, corrected: AnalysisDesign, fit: Fit, pseudo: PseudoOutcome) -> Interval:
+    """List the change from the midway residuals to the held-out ones, where it was made."""
+    if not pseudo.recalibration.few:
+        return found
+    midway = replace(pseudo, recalibration=replace(pseudo.recalibration, few=False))
+    without = _with_label_intervals(replace(corrected, brief=True), replace(fit, terms={}), midway).interval
+    description = f"With only {len(pseudo.truth)} labels, each one's error was taken from a fit without it."
+    listed = adjusted(replace(without, adjustments=()), found, "few-labels", description).adjustments
+    return replace(found, adjustments=(*listed, *found.adjustments))
 
 
 def _naive(design: AnalysisDesign) -> Fit | None:

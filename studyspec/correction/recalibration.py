@@ -102,12 +102,14 @@ class Recalibration:
     """For (k,) multipliers of the slopes, the (labels,) change in their sum for a unit change in each label."""
     grouped: bool
     """Whether it has group effects."""
+    few: bool = False
+    """Whether the labels are too few for their fitted residuals to count."""
 
     @cached_property
     def error(self) -> np.ndarray:
         """(labels,) midway between the two residuals, so neither too small nor too large. With few labels it is the
         held-out one."""
-        return self.held_out if len(self.fitted) < FEW_LABELS else (self.fitted + self.held_out) / 2
+        return self.held_out if self.few else (self.fitted + self.held_out) / 2
 
     @property
     def error_variance(self) -> float:
@@ -171,6 +173,7 @@ def recalibrate(
         columns,
         lambda sums: weights * (training @ (inverse @ sums)),
         bool(smoothers),
+        len(rows) < FEW_LABELS,
     )
 
 

@@ -59,45 +59,57 @@ def switch_off(monkeypatch, rule):
         ("missed-errors", "rarely-wrong-arm"),
         ("missed-errors", "out-of-reach"),
         ("label-factor", "outcome-10km-rows"),
+        ("uneven-labels", "outcome-independent-uneven"),
+        ("labelling-model-shrinkage", "outcome-small-uneven"),
+        ("group-labelling-rates", "uneven-districts"),
+        ("labelling-probability-floor", "out-of-reach"),
+        ("labelling-probability-floor", "treatment-small-steep"),
+        ("inferred-sampling-design", "outcome-clusters-clusters"),
+        ("inferred-sampling-design", "treatment-clusters-clusters"),
     ],
 )
 def test_a_rule_is_listed_with_its_size(monkeypatch, rule, cell):
     if rule != "missed-errors":  # it comes last
         switch_off(monkeypatch, "missed-errors")
-    estimate, width, listed = headline(cell)
+    declared = rule == "inferred-sampling-design"  # its size is with the labelling probabilities held fixed
+    estimate, width, listed = headline(cell, declared)
     switch_off(monkeypatch, rule)
-    plain_estimate, plain_width, unlisted = headline(cell)
+    plain_estimate, plain_width, unlisted = headline(cell, declared)
     assert rule not in unlisted
     assert listed[rule]["estimate_change"] == pytest.approx(estimate - plain_estimate, abs=1e-9)
     assert listed[rule]["width_ratio"] == pytest.approx(width / plain_width, rel=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("rule", "cell", "keys"),
-    [
-        ("uneven-labels", "outcome-independent-uneven", {}),
-        ("labelling-model-shrinkage", "outcome-small-uneven", {}),
-        ("group-labelling-rates", "uneven-districts", {}),
-        ("labelling-probability-floor", "out-of-reach", {}),
-        ("labelling-probability-floor", "treatment-small-steep", {}),
-        ("labelling-probability-floor", "outcome-small-steep", {"estimand": "att"}),
-        ("inferred-sampling-design", "outcome-clusters-clusters", {"declared": True}),
-        ("inferred-sampling-design", "treatment-clusters-clusters", {"declared": True}),
-    ],
-)
-def test_the_first_order_size_of_a_sampling_rule_is_near_that_of_a_refit(monkeypatch, rule, cell, keys):
+@pytest.mark.parametrize("learner", [{"learner": "linear"}, {}])
+def test_under_a_learner_the_first_order_size_is_near_that_of_a_refit(monkeypatch, learner):
+    """The default learner chooses among models by their fit, so a refit also jumps, by what no derivative shows."""
+    rule, keys = "labelling-probability-floor", {"estimand": "att", **learner}
     switch_off(monkeypatch, "missed-errors")
-    estimate, width, listed = headline(cell, **keys)
+    estimate, width, listed = headline("outcome-small-steep", **keys)
     switch_off(monkeypatch, rule)
-    plain_estimate, plain_width, unlisted = headline(cell, **keys)
+    plain_estimate, plain_width, unlisted = headline("outcome-small-steep", **keys)
     assert rule not in unlisted
-    assert listed[rule]["estimate_change"] == pytest.approx(estimate - plain_estimate, abs=0.05 * width)
-    assert listed[rule]["width_ratio"] == pytest.approx(width / plain_width, abs=0.1)
+    near = {"rel": 0.1} if learner else {"abs": 0.05 * width}
+    assert listed[rule]["estimate_change"] == pytest.approx(estimate - plain_estimate, **near)
+    assert listed[rule]["width_ratio"] == pytest.approx(width / plain_width, abs=0.02 if learner else 0.05)
 
 
 @pytest.mark.parametrize("cell", ["outcome-independent-rows", "control-independent-rows"])
 def test_evenly_drawn_labels_of_a_continuous_node_need_no_rule(cell):
     assert headline(cell)[2] == {}
+
+
+def test_the_held_out_residuals_of_few_labels_are_listed_with_their_size(monkeypatch):
+    trial = all_cells()["outcome-independent-rows"].draw(np.random.default_rng(0))
+    table = trial.data.assign(survey=trial.data.survey.where(trial.data.survey.notna().cumsum() <= 20))
+    switch_off(monkeypatch, "missed-errors")
+    found = ss.fit(trial.formula, table).to_dict()["analyses"]["main"]
+    monkeypatch.setattr(recalibration, "FEW_LABELS", 0)
+    plain = ss.fit(trial.formula, table)["main"]
+    ratio = (found["conf_high"] - found["conf_low"]) / (plain.conf_high - plain.conf_low)
+    listed = {each["rule"]: each["width_ratio"] for each in found["adjustments"]}
+    assert listed["few-labels"] == pytest.approx(ratio, rel=1e-9)
+    assert ratio > 1.03
 
 
 def test_among_many_directions_none_is_chosen_by_chance():
