@@ -16,6 +16,8 @@ from studyspec.data.files import cache_folder, sha256
 
 VERSION = 3
 """Raised whenever what is read from the same pixels changes."""
+QUICKLY_HASHED = 2**16
+"""A file of fewer bytes is hashed sooner than its hash is looked up."""
 SETTLED = 3.0
 """Seconds. A file changed more recently could change again within one tick of its clock."""
 
@@ -93,7 +95,8 @@ def remembered(key: str, compute: Callable[[], Arrays]) -> Arrays:
 def file_hash(path: Path) -> str:
     """A file's SHA-256, remembered until its status changes. No write leaves `st_ctime` as it was."""
     status = path.stat()
-    if os.name == "nt" or time.time() - status.st_ctime < SETTLED:  # Windows keeps no time of change
+    unsure = os.name == "nt" or time.time() - status.st_ctime < SETTLED  # Windows keeps no time of change
+    if unsure or status.st_size < QUICKLY_HASHED:
         return sha256(path)
     key = digest(
         "file", public(str(path)), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

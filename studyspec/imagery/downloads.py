@@ -88,16 +88,17 @@ def _windows(
     lattice: Lattice, tiles: Mapping[Scene, list[Box]], names: Collection[str] | None = None
 ) -> Iterator[Windows]:
     """Of the bands with these names, or of all."""
-    placed: dict[tuple[object, ...], list[Box]] = {}
+    placed: dict[tuple[object, ...], dict[Box, list[Box]]] = {}
     for scene, boxes in tiles.items():
         for name, band in [*scene.bands.items(), ("", scene.alpha)]:
             if band and (names is None or name in names) and isinstance(band.raster.address, Remote):
                 raster, windows = band.raster, []
+                known = placed.setdefault((raster.crs, raster.transform, raster.shape), {})
                 for box in boxes:
-                    if (key := (raster.crs, raster.transform, raster.shape, box)) not in placed:
+                    if box not in known:
                         under = pieces(raster, lattice, box) if touches(raster, lattice, box) else ()
-                        placed[key] = [piece.source for piece in under]
-                    windows += placed[key]
+                        known[box] = [piece.source for piece in under]
+                    windows += known[box]
                 yield raster, band.index, windows
 
 

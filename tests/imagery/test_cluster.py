@@ -7,13 +7,19 @@ import socket
 from contextlib import contextmanager
 
 import numpy as np
+import onnx
+import pandas as pd
 import pytest
+import xarray as xr
+from pyproj import Transformer
 
 from studyspec import progress
 from studyspec.errors import StudyspecError
 from studyspec.imagery.execution import workers
 from studyspec.imagery.pixels import chunks
-from tests.imagery.rasters import MOSAIKS, centres, direct, noise, read, refusal, write
+from tests.imagery.engine_stand_in import Engine
+from tests.imagery.rasters import GRID, MOSAIKS, UTM, centres, direct, noise, read, refusal, write
+from tests.imagery.stand_in import standing_in
 
 distributed = pytest.importorskip("distributed")
 TABLE = centres(*np.random.default_rng(0).integers(0, 600, (200, 2)))
@@ -64,6 +70,62 @@ def test_a_cluster_gives_identical_results_also_when_a_worker_is_killed(tmp_path
         path.write_bytes(path.read_bytes()[:500_000])
         finding = refusal(tmp_path, TABLE, {}, {"v": direct("b1")}, cluster.scheduler_address)
         assert "`2010-01-02.tif` cannot be read" in finding.message
+
+
+def test_cubes_chips_models_and_archives_give_the_same_on_a_cluster(tmp_path, provider, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_PIXELS", 4 * 128)
+    table, images = centres(*[(3 * i + 4, 30 - i) for i in range(10)], id=range(10)), noise(10, 3, 40, 40)
+    for number, image in enumerate(images):
+        write(tmp_path / f"{number}.tif", image)
+    np.savez(tmp_path / "all.npz", chips=images, id=np.arange(10)[::-1])
+    x, y = centres((0, 0), (39, 39)).to_numpy().T
+    lon, lat = Transformer.from_crs(UTM, 4326, always_xy=True).transform(x, y)
+    axes = {
+        "time": pd.date_range("2020", periods=3),
+        "lat": np.linspace(*lat, 40),
+        "lon": np.linspace(*lon, 40),
+    }
+    cube = xr.Dataset({"t": (list(axes), images[0] / 2)}, axes)
+    cube.to_netcdf(tmp_path / "a.nc")
+    cube.to_zarr(tmp_path / "a.zarr", zarr_format=2)
+    graph = "(float[n, c, h, w] image) => (float[n, c, h, w] y) { y = Identity(image) }"
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]> a {graph}'), tmp_path / "a.onnx"
+    )
+    write(provider.folder / "a.tif", images[1])
+    with standing_in(tmp_path) as mirror:
+        mirror.fault = engine = Engine()
+        engine.add("A/B", {"b": images[2, 0]})
+        cases = [{"scenes": {"chips": "{id}.tif"}}, {"scenes": {"chips": "all.npz", "by": "id"}}]
+        others = ["a.nc", "a.zarr", cube, f"{provider.url}/a.tif"]
+        others.append({"archive": "earth-engine", "collection": "A/B", "endpoint": mirror.url})
+        cases += [{"scenes": scenes, "patch": "5 px"} for scenes in others]
+        nodes = {
+            "f": {"indirect": {"imagery": "s", "encoder": {"onnx": {"model": "a.onnx"}}}},
+            "v": {
+                "direct": {
+                    "imagery": "s",
+                    "onnx": {"model": "a.onnx", "gives": "logits", "class": 0, "mean": 60},
+                }
+            },
+        }
+
+        def run(entry, scheduler=None):
+            shutil.rmtree(tmp_path / "studyspec_cache", ignore_errors=True)
+            result = read(tmp_path, table, entry, nodes, scheduler)
+            return np.column_stack([result.values["v"], result.features["f"]])
+
+        options = {
+            "n_workers": 1,
+            "threads_per_worker": 2,
+            "host": "127.0.0.1",
+            "dashboard_address": "127.0.0.1:0",
+        }
+        with distributed.LocalCluster(**options, silence_logs=50) as cluster:
+            for entry in cases:
+                there = run(entry, cluster.scheduler_address)
+                assert np.isfinite(there).all() and there.std(axis=0).all()
+                np.testing.assert_array_equal(there, run(entry))
 
 
 def test_a_scheduler_that_does_not_answer(tmp_path, monkeypatch):

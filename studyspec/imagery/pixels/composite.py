@@ -111,10 +111,9 @@ class Compositor:
         missing: float,
     ) -> np.ndarray:
         image = np.empty((len(view.slices), len(self.channels), *shape), view.dtype)
-        pool = self.rasters.requests if any(scene.rasters[0].remote for scene in view.scenes) else None
+        pool = self.rasters.requests if view.remote else None
         each: Callable[..., Iterable[StoredPixels | None]] = pool.map if pool else map
-        for passes, out in zip(view.slices, image, strict=True):
-            under = [scenes_under(scenes, self.grid, self.fine) for scenes in passes]
+        for under, out in zip(scenes_under(view, self.grid.lattice, self.fine), image, strict=True):
             dates = [list(filter(None, date)) for date in [each(read, scenes) for scenes in under]]
             seen = [date for date in dates if date]
             if not seen or (view.composite == "sum" and len(seen) < len(dates)):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -142,18 +143,22 @@ def _reach(lattice: Lattice, box: Box, crs: str) -> tuple[float, ...]:
     xy = _projected(lattice, left + width * steps, top + height * steps, crs).reshape(-1, 2)
     low, high = np.fmin.reduce(xy), np.fmax.reduce(xy)
     slack = (high - low) * (0 if crs == lattice.crs else 0.02)
-    return (*(low - slack), *(high + slack))
+    return (*(low - slack).tolist(), *(high + slack).tolist())
 
 
 def touches(raster: RasterHeader, lattice: Lattice, box: Box) -> bool:
     """False only if the raster has nothing under the box."""
-    west, south, east, north = _reach(lattice, box, raster.crs)
-    left, bottom, right, top = raster.bounds
-    return (
-        south < top
-        and north > bottom
-        and any(west + t < right and east + t > left for t in _turns(raster.crs))
-    )
+    return bool(touching(raster.bounds, raster.crs, lattice, box))
+
+
+def touching(bounds: Any, crs: str, lattice: Lattice, box: Box) -> Any:
+    """`touches`, for the four sides of one raster or for four arrays of them."""
+    west, south, east, north = _reach(lattice, box, crs)
+    left, bottom, right, top = bounds
+    across = False
+    for turn in _turns(crs):
+        across = across | (west + turn < right) & (east + turn > left)
+    return (south < top) & (north > bottom) & across
 
 
 def pieces(raster: RasterHeader, lattice: Lattice, box: Box) -> list[Piece]:

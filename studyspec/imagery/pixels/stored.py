@@ -9,8 +9,7 @@ import numpy as np
 from studyspec.data.evaluate import evaluate
 from studyspec.imagery.pixels import composite_kernels as kernels
 from studyspec.imagery.pixels.decoding import fills
-from studyspec.imagery.pixels.footprints import PixelGrid
-from studyspec.imagery.pixels.lattice import Lattice, Piece, pieces, touches
+from studyspec.imagery.pixels.lattice import Lattice, Piece, pieces, touching
 from studyspec.imagery.sources.interface import Box, OpenRasters, RasterHeader
 from studyspec.imagery.sources.scenes import Scene, View
 from studyspec.spec.syntax import Tree
@@ -33,10 +32,17 @@ class StoredPixels:
         return StoredPixels(self.scene, values, self.unusable.take(pixels))
 
 
-def scenes_under(scenes: Sequence[Scene], grid: PixelGrid, box: Box) -> list[Scene]:
-    """The scenes under a box; first those that need no reprojection."""
-    under = [scene for scene in scenes if touches(scene.rasters[0], grid.lattice, box)]
-    return sorted(under, key=lambda scene: scene.rasters[0].crs != grid.lattice.crs)
+def scenes_under(view: View, lattice: Lattice, box: Box) -> list[list[list[Scene]]]:
+    """For each slice and date, the scenes under a box; first those that need no reprojection."""
+    places = sorted(
+        (crs != lattice.crs, *place)
+        for crs, (positions, bounds) in view.extents.items()
+        for place in positions[touching(bounds.T, crs, lattice, box)].tolist()
+    )
+    under: list[list[list[Scene]]] = [[[] for _ in passes] for passes in view.slices]
+    for _, part, date, place in places:
+        under[part][date].append(view.slices[part][date][place])
+    return under
 
 
 def read_stored(

@@ -11,7 +11,7 @@ import numpy as np
 from studyspec.imagery.cache import Arrays
 from studyspec.imagery.pixels import histograms
 from studyspec.imagery.pixels.channels import Channel
-from studyspec.imagery.pixels.chunks import Chunk, Tiles, find_tiles, positions_by_group, scenes_of
+from studyspec.imagery.pixels.chunks import Chunk, Tiles, find_tiles, positions_by_group
 from studyspec.imagery.pixels.composite import Compositor, compose_weights
 from studyspec.imagery.pixels.coverage import ONE, Spans, cover
 from studyspec.imagery.pixels.measures import DirectMeasure, channels_of
@@ -52,7 +52,7 @@ def _in_each_tile(
     advance: Callable[[int], None],
 ) -> list[Found]:
     """``work`` gets a tile's box, whether it is picked, and its spans in groups that have one view each."""
-    parts_of, scenes, rings = positions_by_group(tiles.tile), scenes_of(chunk.views), chunk.rings
+    parts_of, rings, lattice = positions_by_group(tiles.tile), chunk.rings, chunk.grid.lattice
     last_tile = np.zeros(len(chunk.boxes), int)
     last_tile[tiles.unit] = tiles.tile
     ending = np.bincount(last_tile, minlength=len(parts_of))
@@ -65,7 +65,9 @@ def _in_each_tile(
             cover(rings, tiles.unit[parts[group]], tiles.parts[parts[group]], box, chunk.grid.shrunk(CELL))
             for group in groups
         )
-        seen = scenes_under(scenes, chunk.grid, chunk.grid.fine(box))
+        seen = any(
+            any(part) for view in chunk.views for part in scenes_under(view, lattice, chunk.grid.fine(box))
+        )
         found = work(box, tiles.picked[tile], (own for own in covers if len(own.parts))) if seen else []
         advance(int(ending[tile]))
         return found

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
 
@@ -50,11 +51,30 @@ WIDEST = 8e6
 
 
 @dataclass(frozen=True)
+class _Arrays:
+    """The chips of one file. A Dask worker opens that itself, and is not sent them all with every chunk."""
+
+    source: tuple[Path, InputFile, str, tuple[str, ...], KeyPath]
+    """The arguments of `_by_key`."""
+    held: dict[str, np.ndarray] | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return _Arrays, (self.source,)
+
+    @cached_property
+    def _in_order(self) -> list[np.ndarray]:
+        return list((self.held or _kept_by_worker(*self.source)).values())
+
+    def __getitem__(self, number: int) -> np.ndarray:
+        return self._in_order[number]
+
+
+@dataclass(frozen=True)
 class _Found:
     """The chips that exist, in the order of their names."""
 
     names: list[str]
-    chips: Sequence[str | np.ndarray]
+    chips: "list[str] | _Arrays"
     """Paths, or the arrays themselves."""
     shapes: np.ndarray
     inputs: list[InputFile]
@@ -218,29 +238,38 @@ def _in_files(spec: Chips, names: list[str], query: SceneQuery) -> _Found:
     )
 
 
-def _in_one_file(spec: Chips, keys: list[str], query: SceneQuery) -> _Found:
+def _by_key(
+    path: Path, file: InputFile, by: str, keys: tuple[str, ...], at: KeyPath
+) -> dict[str, np.ndarray]:
     """A stack of chips with a vector of their keys, a stack whose keys are its positions, or an array for each key."""
-    name, at, path = describe(spec.chips), query.at, locate(spec.chips, query.folder, query.at)
-    with readable(name, str(path), at):
-        arrays = chip_files.load_arrays(str(path))
-        if arrays.keys().isdisjoint(keys):
-            stacks = [array for array in arrays.values() if array.ndim > 2]
-            vectors = {key: array for key, array in arrays.items() if array.ndim == 1}
-            if len(stacks) != 1 or (vectors and spec.by not in vectors):
-                hint = f"It needs one stack of chips, and their keys in `{spec.by}`. It has: {', '.join(arrays)}."
-                raise invalid_data(f"`{name}` does not say which chip is which", hint, at)
-            own = _as_text(pd.Series(vectors.get(str(spec.by), np.arange(len(stacks[0])))))
-            if len(own) != len(stacks[0]) or own.duplicated().any():
-                raise invalid_data(f"`{spec.by}` in `{name}` does not give each chip a key of its own", at=at)
-            if not vectors and str(len(own)) in keys and "0" not in keys:
-                hint = f"Subtract 1 from `{spec.by}` under `derive`."
-                raise invalid_data(
-                    f"the chips of `{name}` are counted from 0, but `{spec.by}` from 1", hint, at
-                )
-            arrays = dict(zip(own, stacks[0], strict=True))
-        keys = [key for key in keys if key in arrays]
-        shapes = [chip_files.from_array(arrays[key]).values.shape[1:] for key in keys]
-    return _Found(keys, [arrays[key] for key in keys], np.array(shapes, np.int64), [record(spec.chips, path)])
+    name = file.name
+    arrays = chip_files.load_arrays(str(path))
+    if arrays.keys().isdisjoint(keys):
+        stacks = [array for array in arrays.values() if array.ndim > 2]
+        vectors = {key: array for key, array in arrays.items() if array.ndim == 1}
+        if len(stacks) != 1 or (vectors and by not in vectors):
+            hint = f"It needs one stack of chips, and their keys in `{by}`. It has: {', '.join(arrays)}."
+            raise invalid_data(f"`{name}` does not say which chip is which", hint, at)
+        own = _as_text(pd.Series(vectors.get(by, np.arange(len(stacks[0])))))
+        if len(own) != len(stacks[0]) or own.duplicated().any():
+            raise invalid_data(f"`{by}` in `{name}` does not give each chip a key of its own", at=at)
+        if not vectors and str(len(own)) in keys and "0" not in keys:
+            hint = f"Subtract 1 from `{by}` under `derive`."
+            raise invalid_data(f"the chips of `{name}` are counted from 0, but `{by}` from 1", hint, at)
+        arrays = dict(zip(own, stacks[0], strict=True))
+    return {key: arrays[key] for key in keys if key in arrays}
+
+
+_kept_by_worker = lru_cache(maxsize=1)(_by_key)
+
+
+def _in_one_file(spec: Chips, keys: list[str], query: SceneQuery) -> _Found:
+    path = locate(spec.chips, query.folder, query.at).absolute()
+    source = (path, file := record(spec.chips, path), str(spec.by), tuple(keys), query.at)
+    with readable(file.name, str(path), query.at):
+        arrays = _by_key(*source)
+        shapes = [chip_files.from_array(array).values.shape[1:] for array in arrays.values()]
+    return _Found(list(arrays), _Arrays(source, arrays), np.array(shapes, np.int64), [file])
 
 
 def _sites(sheet: RasterHeader, boxes: np.ndarray, of_row: np.ndarray) -> Sites:

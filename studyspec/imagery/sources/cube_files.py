@@ -96,6 +96,10 @@ class Layer:
 class CubeReader:
     headers: dict[str, RasterHeader] = field(default_factory=dict, repr=False)
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A worker is sent the headers that its chunk reads, and not those of every file."""
+        return CubeReader, ()
+
     def read_header(self, asset: Asset, at: KeyPath) -> RasterHeader:
         return self.headers[asset.location]
 

@@ -114,3 +114,18 @@ class View:
     @property
     def scenes(self) -> list[Scene]:
         return [scene for passes in self.slices for scenes in passes for scene in scenes]
+
+    @cached_property
+    def remote(self) -> bool:
+        return any(scene.rasters[0].remote for scene in self.scenes)
+
+    @cached_property
+    def extents(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each coordinate system, (n, 3) the slice, date and place in that date of its scenes; and their bounds."""
+        found: dict[str, list[tuple[float, ...]]] = {}
+        for part, passes in enumerate(self.slices):
+            for date, scenes in enumerate(passes):
+                for place, raster in enumerate(scene.rasters[0] for scene in scenes):
+                    found.setdefault(raster.crs, []).append((part, date, place, *raster.bounds))
+        tables = {crs: np.array(rows) for crs, rows in found.items()}
+        return {crs: (table[:, :3].astype(int), table[:, 3:]) for crs, table in tables.items()}
