@@ -102,6 +102,24 @@ def test_conleys_rescaling_is_measured_against_the_textbook_sum(rng):
     assert everywhere.method.clusters_by == ("id",)
 
 
+@pytest.mark.parametrize(
+    ("cutoff", "controls", "rescaled"), [("10 km", 0, False), ("30 km", 0, True), ("10 km", 60, True)]
+)
+def test_conley_is_rescaled_for_few_degrees_of_freedom_or_for_many_controls(rng, cutoff, controls, rescaled):
+    layout, (treatment, outcome) = layout_of(scattered(500, rng)), rng.normal(size=(2, 500))
+    regressors = np.column_stack([treatment, rng.normal(size=(500, controls))])
+    found = fitted(treatment, outcome, layout, {"conley": cutoff}, regressors=regressors)
+    assert ("conley-rescaling" in ratios(found), found.df < 50) == (rescaled, cutoff == "30 km")
+    assert (ratios(found).get("conley-rescaling", 1) ** -2 < 0.95) == bool(controls)
+
+
+def test_conley_falls_back_where_the_cutoff_leaves_almost_nothing_even_if_that_is_positive():
+    rng = np.random.default_rng(1)
+    layout = layout_of(scattered(400, rng))
+    found = [fitted(*rng.normal(size=(2, 400)), layout, {"conley": "330 km"}) for _ in range(8)]
+    assert np.isfinite([ratios(each)["conley-fallback"] for each in found]).any()
+
+
 def test_the_choice_of_crv1_does_not_depend_on_the_outcome(rng):
     codes = np.arange(1200) // 10
     treatment = codes % 2 * 2.0 - 1

@@ -36,7 +36,19 @@ def test_districts_are_kept_whole_and_the_gain_is_listed():
         assert listed["level-of-assignment"] == pytest.approx(width(auto) / width(blind))
         assert auto.method.clusters_by == ("district",)
         ratios.append(width(auto) / width(main(table, dependence={"cluster": "district"})))
-    assert 0.95 < np.median(ratios) < 1.3
+    assert 0.95 < np.median(ratios) < 1.15
+
+
+def test_the_clustered_variance_counts_only_where_neighbours_were_treated_independently():
+    def gain(table):
+        listed = {each.rule: each.width_ratio for each in main(table, **LOCATION).adjustments}
+        return listed.get("independent-groups", 1)
+
+    tables = [districts(seed) for seed in range(8)]
+    assert 0.8 < np.mean([gain(table) for table in tables]) < 0.98
+    for table in tables:
+        east = table.groupby("district").lon.transform("mean") - table.lon.mean()
+        assert gain(table.assign(d=east, y=table.y + 2 * np.sin(2 * table.lat))) == 1
 
 
 def test_no_number_depends_on_the_columns_name_type_or_order():

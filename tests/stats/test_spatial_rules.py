@@ -53,6 +53,20 @@ def test_an_effect_that_varies_over_space_is_allowed_for_where_arms_mix(rng):
     assert fitted(treated, outcome, layout_of(places)).method.correction_factor > 1.2
 
 
+@pytest.mark.parametrize("rule", ["spatial-effect", "area-shocks"])
+def test_each_rival_field_is_measured_against_the_smooth_fields_alone(rule, rng, monkeypatch):
+    region = regions(places := scattered(900, rng))
+    treated = rng.random(900) < 0.5 if rule == "spatial-effect" else np.isin(region, [0, 11])
+    shocks = rng.normal(0, 0.4, 12)[region] * (treated if rule == "spatial-effect" else 1)
+    world = treated, shocks + rng.normal(size=900), layout_of(places)
+    found, every = fitted(*world), spatial._candidate_fields
+    monkeypatch.setattr(
+        spatial, "_candidate_fields", lambda *given: (f for f in every(*given) if not f.rival)
+    )
+    listed = {each.rule: each.width_ratio for each in found.adjustments}
+    assert listed[rule] == pytest.approx(found.width / fitted(*world).width) and listed[rule] > 1.02
+
+
 def test_independence_has_half_the_prior():
     field = spatial.tridiagonal(np.eye(3))  # no data can tell it from noise
     probability = spatial._posterior(np.array([1.0, -2, 0.5]), [field, field])

@@ -211,7 +211,9 @@ def _scaled(products: np.ndarray) -> np.ndarray:
     return scaled
 
 
-def _variance(scores: Scores, layout: Layout, dependence: Dependence, seed: int) -> Variance:
+def _variance(
+    scores: Scores, layout: Layout, dependence: Dependence, seed: int, as_assigned: bool = False
+) -> Variance:
     require_locations(layout, dependence)
     if dependence == "auto" and len(rivals := layout.rivals()) > 1:
         return _widest([_variance(scores, rival, dependence, seed) for rival in rivals], layout.cluster_names)
@@ -224,7 +226,8 @@ def _variance(scores: Scores, layout: Layout, dependence: Dependence, seed: int)
     elif is_scpc(dependence):
         variance = scpc_variance(scores, layout, dependence.scpc)
     elif is_spatial(layout, dependence):
-        variance = spatial_variance(scores, layout)
+        clustered = cluster_variance(scores, layout.together) if as_assigned else None
+        variance = spatial_variance(scores, layout, clustered)
     elif (groups := variance_groups(layout, dependence)) is None:
         variance = independent_variance(scores)
     elif groups.shape[1] == 2:
@@ -251,7 +254,7 @@ def _variance(scores: Scores, layout: Layout, dependence: Dependence, seed: int)
 def _at_level_of_assignment(scores: Scores, layout: Layout, assigned: Layout) -> Variance:
     plain = _variance(scores, replace(layout, assigned=None), "auto", 0)
     try:
-        found = _variance(scores, assigned, "auto", 0)
+        found = _variance(scores, assigned, "auto", 0, as_assigned=True)
     except StudyError:  # the controls fit every group exactly
         return plain
     reason = (

@@ -11,15 +11,19 @@ freedom d_k, and s gives a posterior probability π_k. Independent errors have p
 
     m = Σ π_k log b_k,    V = V₀ exp(m),    df = 2 / Σ π_k [2 / d_k + (log b_k - m)²].
 
+Clustering by groups that were treated whole is valid, whatever the errors do, if neighbouring groups were treated
+independently and the effect has no field. So that variance is averaged in likewise, with the probability of both.
+
 The projection follows Müller and Watson (2022, 2023). The averaging is studyspec's own, and replaces their
 worst-case critical value. So their guarantee does not carry over: coverage is shown by simulation, and not proved.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from studyspec.results.intervals import VarianceMethod
 from studyspec.stats.layout import Layout, compact, group_sums
@@ -34,6 +38,17 @@ _STRENGTHS = np.logspace(-1, 2.5, 8)
 _KERNEL_WIDTHS = 3 / 6.0 ** np.arange(5)
 _KERNEL_SHARES = (0.267, 0.396, 0.221, 0.062, 0.054)
 """``Σ share × exp(-x² / 2 width)`` is the least-squares fit to the variogram of ``exp(-x)``, for x from 0.02 to 5."""
+_RULES = {
+    "spatial-averaging": (
+        "The spatial variance and its degrees of freedom were averaged over possible ranges of correlation."
+    ),
+    "spatial-effect": "The spatial variance allowed for an effect that varies from place to place.",
+    "area-shocks": "The spatial variance allowed for a shock to each unbroken area of the smaller arm.",
+    "independent-groups": (
+        "The groups that were treated whole may have been treated independently of their neighbours, so the spatial "
+        "variance was averaged with the one clustered by them."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -128,6 +143,8 @@ class _ErrorField:
     """(cells, cells) the covariance that it gives the cells' sums of influence values."""
     of_estimate: float
     """The variance that it gives the estimate."""
+    rival: bool = False
+    """It is no smooth field in the errors, but one in the effect, or shocks to areas."""
 
 
 @dataclass(frozen=True)
@@ -144,40 +161,88 @@ class _Candidates:
     """Var(θ̂) / E[V₀]."""
     df: np.ndarray
     reach: np.ndarray
+    rival: np.ndarray
 
 
-def spatial_variance(scores: Scores, layout: Layout) -> Variance:
-    """V and df of the equations above."""
+def spatial_variance(scores: Scores, layout: Layout, clustered: Variance | None = None) -> Variance:
+    """V and df of the equations above. ``clustered`` is by the groups that were treated whole, and fill the cells."""
     # One design often serves several outcomes in turn, such as the corrected and the naive.
     design = (scores.contrast, *scores.regressors, *scores.fixed_effects)
     found = layout.cached("candidates", design, lambda: _candidates(scores, layout))
     if found is None:
         return Variance(np.nan, 1.0, VarianceMethod(name="spatial"))
     sums, areas = np.bincount(found.cells.codes, scores.influence), found.areas
-    probability, log_ratio = _posterior(found.whiten @ sums, found.fields), np.log(found.bias_ratio)
-    typical = probability @ log_ratio
-    # Not knowing the field is one more source of noise in the log of the variance, like having few df.
-    log_variance = probability @ (2 / found.df + (log_ratio - typical) ** 2)
+    probability = _posterior(found.whiten @ sums, found.fields)
+    raw = float(((sums @ found.components) ** 2).sum())
+    apart = 0.0
+    if clustered is not None and clustered.value > 0 and raw > 0:
+        apart = _chance_of_independent_arms(layout, found.cells, scores.contrast)
+
+    def averaged(probability: np.ndarray, apart: float) -> tuple[float, float]:
+        """V / V₀, and df."""
+        ratio, df = _average(probability, found.bias_ratio, found.df)
+        if clustered is None or not (valid := apart * probability[~found.rival].sum()):
+            return ratio, df
+        return _average([valid, 1 - valid], [clustered.value / raw, ratio], [clustered.df, df])
+
+    ratio, df = averaged(probability, apart)
+    others = {"spatial-averaging": averaged(np.arange(len(probability)) == 0, apart)}
+    if found.rival.any() and (rest := _without(probability, found.rival)) is not None:
+        others["spatial-effect" if areas is None else "area-shocks"] = averaged(rest, apart)
+    if apart:
+        others["independent-groups"] = averaged(probability, 0.0)
+    without = (Without(rule, _RULES[rule], raw * own, few, MATERIAL) for rule, (own, few) in others.items())
     method: dict[str, Any] = {
         "name": "spatial",
         "cells": len(sums),
         "components": found.components.shape[1] - 1,
-        "correction_factor": round(float(np.exp(typical / 2)), 3),
+        "correction_factor": round(float(np.sqrt(ratio)), 3),
     }
     if areas is not None:
         method["areas"] = round(float(np.sum(1 / areas.sum(axis=1)[areas.diagonal()])))
     if probability[0] < 0.05:
         metres = np.exp(np.average(np.log(found.reach[1:]), weights=probability[1:]))
         method["range_km"] = float(f"{metres / 1000:.2g}")
-    raw = float(((sums @ found.components) ** 2).sum())
-    reason = (
-        "The spatial variance and its degrees of freedom were averaged over possible ranges of correlation."
+    return Variance(raw * ratio, df, VarianceMethod(**method), tuple(without))
+
+
+def _average(probability: ArrayLike, ratios: ArrayLike, df: ArrayLike) -> tuple[float, float]:
+    """The geometric mean of rival variances, and its df."""
+    logs = np.log(ratios)
+    typical = np.dot(probability, logs)
+    # Not knowing which is right is one more source of noise in the log of the variance, like having few df.
+    noise = np.dot(probability, np.divide(2, df) + (logs - typical) ** 2)
+    return float(np.exp(typical)), float(max(2 / noise, 1.0))
+
+
+def _without(probability: np.ndarray, dropped: np.ndarray) -> np.ndarray | None:
+    """The posterior had these fields been no candidates. None if rounding has left the others no probability."""
+    rest = probability * ~dropped
+    rest[1:] /= max(np.mean(~dropped[1:]), 1e-9)
+    return rest / rest.sum() if rest.any() else None
+
+
+def _chance_of_independent_arms(layout: Layout, cells: Cells, contrast: np.ndarray) -> float:
+    """The posterior probability that the cells' outcome weights are noise alone, against the smooth fields."""
+    contrast = contrast * _exposure(layout, cells, contrast)
+    loading, size, squares = (
+        np.bincount(cells.codes, each) for each in (contrast, np.abs(contrast), contrast**2)
     )
-    averaging = Without(
-        "spatial-averaging", reason, raw * found.bias_ratio[0], max(found.df[0], 1.0), MATERIAL
+    used = size > 1e-9 * size.max()
+    if not _is_comparison(loading) or (count := used.sum()) < 3:
+        return 0.0
+    centre = np.linalg.eigh(np.eye(count) - 1 / count)[1][:, 1:].T
+    fields = (centre @ cells.field(reach)[np.ix_(used, used)] @ centre.T for reach in cells.ranges(5))
+    # Where a cell's rows have one weight, this is that weight, whatever their number.
+    typical = (loading * squares)[used] / size[used] ** 2
+    return float(
+        _posterior(centre @ typical, [tridiagonal(each / each.diagonal().mean()) for each in fields])[0]
     )
-    df = float(max(2 / log_variance, 1.0))
-    return Variance(raw * float(np.exp(typical)), df, VarianceMethod(**method), (averaging,))
+
+
+def _is_comparison(loading: np.ndarray) -> bool:
+    """Whether the cells' sums of outcome weights have two sides that weigh about the same, unlike a mean's."""
+    return bool(abs(loading.sum()) <= np.abs(loading).sum() / 2)
 
 
 def _candidates(scores: Scores, layout: Layout) -> _Candidates | None:
@@ -198,7 +263,7 @@ def _candidates(scores: Scores, layout: Layout) -> _Candidates | None:
     fitted = own @ basis_sums(basis, cells.codes, exposure).T, own @ own.T
     whiten = _whitening(noise, weight)
     areas = _confined_areas(cells, scores.contrast * exposure)
-    fields, covariances, true, reach = [], [from_noise[None]], [np.array([noise.of_estimate])], [0.0]
+    fields, covariances, true, kinds = [], [from_noise[None]], [np.array([noise.of_estimate])], [(0.0, False)]
     for field in _candidate_fields(scores, cells, exposure, fitted, areas):
         whitened = whiten @ field.of_sums @ whiten.T
         if np.trace(whitened) > 1e-9:  # otherwise the design absorbs this field
@@ -209,12 +274,13 @@ def _candidates(scores: Scores, layout: Layout) -> _Candidates | None:
                 from_noise + strength[:, None, None] * (components.T @ field.of_sums @ components)
             )
             true.append(noise.of_estimate + strength * field.of_estimate)
-            reach += [field.reach] * len(strength)
+            kinds += [(field.reach, field.rival)] * len(strength)
     covariance = np.concatenate(covariances)
     expected = np.trace(covariance, axis1=1, axis2=2)
     df = expected**2 / (covariance**2).sum(axis=(1, 2))
+    reach, rival = map(np.array, zip(*kinds, strict=True))
     return _Candidates(
-        cells, areas, components, whiten, fields, np.concatenate(true) / expected, df, np.array(reach)
+        cells, areas, components, whiten, fields, np.concatenate(true) / expected, df, reach, rival
     )
 
 
@@ -235,8 +301,8 @@ def _response(scores: Scores, cells: Cells, fitted: np.ndarray, exposure: np.nda
 def _confined_areas(cells: Cells, contrast: np.ndarray) -> np.ndarray | None:
     """(cells, cells): who shares an unbroken area that the smaller arm fills. None where the arms mix."""
     loading = np.bincount(cells.codes, contrast)
-    # Each cell must be mostly of one arm, and the two arms must weigh about the same, as in a comparison.
-    if np.abs(loading).sum() < 0.8 * np.abs(contrast).sum() or abs(loading.sum()) > np.abs(loading).sum() / 2:
+    # Each cell must be mostly of one arm.
+    if np.abs(loading).sum() < 0.8 * np.abs(contrast).sum() or not _is_comparison(loading):
         return None
     smaller = loading > 0 if np.mean(loading[cells.codes] > 0) < 0.5 else loading < 0
     # Villages that were treated one by one also fill their cells, but their neighbours are often in the other arm.
@@ -270,7 +336,7 @@ def _candidate_fields(
         # Mixed arms cancel most of an error field, but not an effect that varies from place to place.
         effects = _response(scores, cells, fitted[1], contrast), np.bincount(cells.codes, contrast**2)
         for reach, covariance in smooth[::2]:
-            yield field(reach, covariance, *effects)
+            yield replace(field(reach, covariance, *effects), rival=True)
         return
     # If the areas are regions, each can have a shock that is the same all over it, and so leaves no trace in
     # its residuals. Only the other arm shows how large such shocks are.
@@ -279,7 +345,7 @@ def _candidate_fields(
         covariance = cells.field(reach)
         inside, outside = covariance * (within & within[:, None]), covariance * ~(within | within[:, None])
         for share in (0.7, 1.0):
-            yield field(reach, outside + share * areas + (1 - share) * inside, *errors)
+            yield replace(field(reach, outside + share * areas + (1 - share) * inside, *errors), rival=True)
 
 
 def _exposure(layout: Layout, cells: Cells, contrast: np.ndarray) -> np.ndarray:
