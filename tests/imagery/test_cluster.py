@@ -18,7 +18,7 @@ from studyspec.errors import StudyspecError
 from studyspec.imagery.execution import workers
 from studyspec.imagery.pixels import chunks
 from tests.imagery.engine_stand_in import Engine
-from tests.imagery.rasters import GRID, MOSAIKS, UTM, centres, direct, noise, read, refusal, write
+from tests.imagery.rasters import MOSAIKS, UTM, centres, direct, noise, read, refusal, write
 from tests.imagery.stand_in import standing_in
 
 distributed = pytest.importorskip("distributed")
