@@ -6,6 +6,7 @@ The work is done in Arrow: each of pandas' text methods would copy the column fi
 import re
 import unicodedata
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
 
@@ -20,6 +21,7 @@ from studyspec.data.values import name_rows
 from studyspec.errors import did_you_mean, invalid_data
 from studyspec.findings import KeyPath
 from studyspec.spec.data import Table
+from studyspec.threads import for_each
 
 Cells: TypeAlias = pa.ChunkedArray
 """One column, null where it is blank."""
@@ -29,6 +31,7 @@ _TITLE_ROWS = 30
 _SAMPLE = 100
 _CODE = r"^(0\d+|\d{16,}|\d+E\d+|(0|\d\d+)e\d+)$"
 """Programs give an exponent a sign or a decimal mark, and people type `1e6`."""
+_MAY_BE_CODED = r"^\d+\.\d{1,4}$"
 _GROUPING = " '\u00a0\u202f"
 
 
@@ -40,19 +43,42 @@ def _number(decimal: str, grouping: str) -> str:
 _NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
 
 
+@dataclass(frozen=True)
+class Grid:
+    text: pa.Table
+    """The cells; with ``below``, only those of the first rows."""
+    below: pa.Table | None = None
+    """Every row below the header, with the ``decimal_columns`` read as numbers."""
+
+
+def decimal_columns(top: pa.Table, spec: Table) -> list[str]:
+    """The columns that are plain numbers if they go on as they do in these first rows, the header's among them."""
+    if len(top) <= _SAMPLE or (not spec.header and header_row(top)):
+        return []
+    return [
+        name
+        for name, text in zip(top.column_names, top.columns, strict=True)
+        if not spec.codes("missing", clean_name(text[0].as_py() or ""))
+        and not _all_match(sample := text[1 : 1 + _SAMPLE], _MAY_BE_CODED)
+        and _decimal_marks(sample) == {"."}
+    ]
+
+
 def clean_name(name: object) -> str:
     return unicodedata.normalize("NFC", str(name)).strip()
 
 
-def from_grid(grid: pa.Table, spec: Table, name: str, at: KeyPath, separator: str = ",") -> pd.DataFrame:
+def from_grid(grid: Grid, spec: Table, name: str, at: KeyPath, separator: str = ",") -> pd.DataFrame:
     """Find the header below any title, drop empty rows and columns, and give each column its type."""
-    top = [_trimmed(text[:_SAMPLE]) for text in grid.columns]
+    top = [_trimmed(text[:_SAMPLE]) for text in grid.text.columns]
     if all(text.null_count == len(text) for text in top):
         raise invalid_data(f"{name} is empty", at=at)
-    header = 0 if spec.header else header_row(grid)
+    header = 0 if spec.header else header_row(grid.text)
     headings = [clean_name(text[header].as_py() or "") for text in top]
     missing = [spec.codes("missing", heading) for heading in headings]
-    cells, marks = zip(*map(_cleaned, grid.slice(header + 1).columns, missing), strict=True)
+    below = grid.text.slice(header + 1) if grid.below is None else grid.below
+    cleaned = for_each(lambda each: _cleaned(*each), zip(below.columns, missing, strict=True), len(below))
+    cells, marks = zip(*cleaned, strict=True)
     if all(text.null_count for text in cells):
         filled = reduce(pc.or_, (text.is_valid() for text in cells))
         cells = tuple(text.filter(filled) for text in cells)
@@ -70,7 +96,7 @@ def from_grid(grid: pa.Table, spec: Table, name: str, at: KeyPath, separator: st
     typed = _typed(columns, spec, name, at, separator)
     table = pd.DataFrame(typed, copy=False)
     table.attrs[DOUBTS] = {
-        heading: Doubt(shortened_cell(grid.column(index)))
+        heading: Doubt(shortened_cell(grid.text.column(index)))
         for (heading, values), index in zip(typed.items(), used, strict=True)
         if values.dtype.kind in "if" and np.fmax.reduce(values, initial=0) >= SHORTENED_FROM
     }
@@ -110,6 +136,8 @@ def _trimmed(text: Cells) -> Cells:
 
 def _cleaned(text: Cells, missing: tuple[str, ...]) -> tuple[Cells, set[str]]:
     """Plain numbers with their decimal marks, which need no cleaning; or else trimmed text, with none."""
+    if pa.types.is_floating(text.type):
+        return text, {"."}
     return (None if missing else _plain_numbers(text)) or (_trimmed(text), set())
 
 
@@ -153,7 +181,7 @@ def _decimal_marks(text: Cells) -> set[str]:
 
 def _is_coded(text: Cells) -> bool:
     """Whether cells that could be numbers would lose something as numbers: `1.9` and `1.10`, or `09.2008`."""
-    if not _all_match(text[:_SAMPLE], r"^\d+\.\d{1,4}$") or text.null_count == len(text):
+    if not _all_match(text[:_SAMPLE], _MAY_BE_CODED) or text.null_count == len(text):
         return False
     if _all_match(text, r"^\d+\.[1-9]\d{0,2}$"):
         widths = [width for width in (2, 3) if _any_match(text, rf"\.\d{{{width - 1}}}0$")]
@@ -208,8 +236,10 @@ def _plain_numbers(text: Cells) -> tuple[Cells, set[str]] | None:
         whole, lengths = text.cast(pa.int64()), pc.binary_length(text)
     except ValueError:
         return None
-    padded = pc.and_(pc.starts_with(text, "0"), pc.greater(lengths, 1))
-    return None if pc.any(pc.or_(padded, pc.greater(lengths, 15))).as_py() else (whole, marks)
+    if (longest := pc.max(lengths).as_py() or 0) > 15:
+        return None
+    padded = longest > 1 and pc.any(pc.and_(pc.starts_with(text, "0"), pc.greater(lengths, 1))).as_py()
+    return None if padded else (whole, marks)
 
 
 def _floats(text: Cells, decimal: str) -> Cells:

@@ -11,8 +11,9 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
+from studyspec.data.cells import Grid
+from studyspec.data.regular_text import read_regular
 from studyspec.data.stray_quotes import cell_of_rows
 from studyspec.errors import StudyError, invalid_data
 from studyspec.findings import KeyPath
@@ -24,30 +25,22 @@ _LARGE = 100_000
 _BLANK_LINE = re.compile(r"\n[ \t\ufeff]*(?=\n)")
 
 
-def read_delimited(path: Path, spec: Table, name: str, at: KeyPath) -> tuple[pa.Table, str]:
-    """The cells as text, and the separator."""
+def read_delimited(path: Path, spec: Table, name: str, at: KeyPath) -> tuple[Grid, str]:
+    """The cells, and the separator."""
     with TemporaryDirectory() as folder, duckdb.connect(config=dict(_NO_EXTENSIONS)) as connection:
-        # DuckDB takes only UTF-8, with one kind of line end and no line of spaces.
-        plain, quoted = Path(folder) / "table.csv", False
-        try:
-            with path.open(encoding=spec.encoding) as lines, plain.open("w", encoding="utf-8") as copy:
-                list(islice(lines, (spec.header or 1) - 1))  # those above the header
-                while block := lines.read(65_536) + lines.readline():
-                    copy.write(_BLANK_LINE.sub("", f"\n{block}\n")[1:])
-                    quoted = quoted or '"' in block
-        except (UnicodeError, LookupError):
-            raise invalid_data(
-                f"{name} is not {spec.encoding} text",
-                "Save it as UTF-8, or add `encoding: cp1252` (Windows) or `encoding: utf-16` beside `table`.",
-                at,
-            ) from None
-        source = glob.escape(str(plain))
+        top, plain = Path(folder) / "top.csv", Path(folder) / "table.csv"
+        if path.stat().st_size > _LARGE and spec.encoding == "utf-8" and (spec.header or 1) == 1:
+            _copy(path, top, spec, name, at, blocks=2)
+            separator, titles = _sniff(connection, glob.escape(str(top)), spec.separator)
+            if not titles and (grid := read_regular(path, spec, separator)):
+                return grid, separator
+        quoted, source = _copy(path, plain, spec, name, at), glob.escape(str(plain))
         separator, titles = _sniff(connection, source, spec.separator)
         if titles:
             _require_rectangle(path, spec, separator, titles + _TOP_LINES, name, at)
+        elif plain.stat().st_size > _LARGE and (grid := read_regular(plain, spec, separator)):
+            return grid, separator
         try:
-            if plain.stat().st_size > _LARGE and not quoted and not titles and len(separator.encode()) == 1:
-                return _read_unquoted(plain, separator), separator
             rows = connection.read_csv(
                 source,
                 header=False,
@@ -57,7 +50,7 @@ def read_delimited(path: Path, spec: Table, name: str, at: KeyPath) -> tuple[pa.
                 sep=separator,
                 skiprows=titles,
             )
-            grid = rows.to_arrow_reader(65_536).read_all()
+            grid = Grid(rows.to_arrow_reader(65_536).read_all())
         except (duckdb.Error, OSError, pa.ArrowInvalid):  # Arrow hands on a late fault as an OSError
             _require_rectangle(path, spec, separator, None, name, at)
             line = _first_misquoted(path, spec, separator)
@@ -66,9 +59,30 @@ def read_delimited(path: Path, spec: Table, name: str, at: KeyPath) -> tuple[pa.
                 "Look for a quote that is never closed, or add `separator:` or `header:` beside `table`.",
                 at,
             ) from None
-    if quoted and (cell := cell_of_rows(grid, separator)):
+    if quoted and (cell := cell_of_rows(grid.text, separator)):
         raise _swallowed(cell, path, spec, name, at)
     return grid, separator
+
+
+def _copy(path: Path, plain: Path, spec: Table, name: str, at: KeyPath, blocks: int | None = None) -> bool:
+    """Write the file, or its first ``blocks``, as DuckDB takes it; and say whether that has a quote.
+
+    It takes only UTF-8, with one kind of line end and no line of spaces.
+    """
+    quoted = False
+    try:
+        with path.open(encoding=spec.encoding) as lines, plain.open("w", encoding="utf-8") as copy:
+            list(islice(lines, (spec.header or 1) - 1))  # those above the header
+            for block in islice(iter(lambda: lines.read(65_536) + lines.readline(), ""), blocks):
+                copy.write(_BLANK_LINE.sub("", f"\n{block}\n")[1:])
+                quoted = quoted or '"' in block
+    except (UnicodeError, LookupError):
+        raise invalid_data(
+            f"{name} is not {spec.encoding} text",
+            "Save it as UTF-8, or add `encoding: cp1252` (Windows) or `encoding: utf-16` beside `table`.",
+            at,
+        ) from None
+    return quoted
 
 
 def _first_misquoted(path: Path, spec: Table, separator: str) -> int | None:
@@ -101,23 +115,6 @@ def _swallowed(cell: str, path: Path, spec: Table, name: str, at: KeyPath) -> St
         "Those rows would be lost. Delete that quote and the one that closes it, or put quotes around each of\n"
         'the two cells and double the one inside, as in `"pipe 12"""`.',
         at,
-    )
-
-
-def _read_unquoted(path: Path, separator: str) -> pa.Table:
-    """Arrow is faster than DuckDB, but lets an open quote swallow the lines below it."""
-    with path.open(encoding="utf-8") as lines:
-        first = lines.readline()
-    names = [str(index) for index in range(first.count(separator) + 1)]
-    as_text = arrow_csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()),
-        null_values=[""],
-        strings_can_be_null=True,
-        check_utf8=False,
-    )
-    reading = arrow_csv.ReadOptions(column_names=names, block_size=2**22)
-    return arrow_csv.read_csv(
-        path, reading, arrow_csv.ParseOptions(delimiter=separator, quote_char=False), as_text
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,8 +29,16 @@ def take_doubts(table: pd.DataFrame) -> dict[str, Doubt]:
     return dict(table.attrs.pop(DOUBTS, {}))
 
 
+def may_hold(cells: pa.ChunkedArray | pa.Array, character: str) -> bool:
+    """False if no text has an ASCII character. One search of all their bytes is much faster than one of each cell."""
+    texts = (chunk.buffers()[-1] for chunk in getattr(cells, "chunks", [cells]))
+    return any((np.frombuffer(text, np.uint8) == ord(character)).any() for text in texts if text)
+
+
 def shortened_cell(cells: pa.ChunkedArray | pa.Array) -> str | None:
     """The first text with fewer digits than its exponent calls for. R's `1e+12`, in lower case, is exact."""
+    if not may_hold(cells, "+"):
+        return None
     written = cells.filter(pc.match_substring_regex(cells, r"^\s*\d([.,]\d+)?E\+(1[1-9]|[2-9]\d)\s*$"))
     for cell in pc.unique(written).to_pylist():
         digits, exponent = cell.strip().split("E+")
@@ -41,7 +50,7 @@ def shortened_cell(cells: pa.ChunkedArray | pa.Array) -> str | None:
 def require_whole_identifiers(values: pd.Series, doubts: Mapping[str, Doubt], at: KeyPath) -> None:
     cell = doubts.get(str(values.name), Doubt()).shortened
     if cell is None and isinstance(values.dtype, pd.StringDtype):
-        cell = shortened_cell(pa.array(values.dropna().unique(), pa.large_string()))
+        cell = shortened_cell(pa.array(values.array, pa.large_string()))
     if cell:
         raise invalid_data(
             f"`{values.name}` holds identifiers that a spreadsheet has rounded, such as `{cell}`",

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from studyspec.data.cells import MISSING
+from studyspec.data.doubts import may_hold
 
 _NUMBER = r"^\s*[-+]?[.,]?\d"
 _SAMPLE = 200
@@ -16,7 +17,7 @@ def cell_of_rows(grid: pa.Table, separator: str) -> str | None:
     width = grid.num_columns
     numeric = [_is_numeric(cells[1:_SAMPLE]) for cells in grid.columns]
     for index, cells in enumerate(grid.columns if width > 1 else ()):
-        if not any(map(_has_line_end, cells.chunks)):
+        if not may_hold(cells, "\n"):
             continue
         broken = cells.filter(pc.match_substring(cells, "\n"))
         for cell in broken.filter(pc.match_substring(broken, separator)).to_pylist():
@@ -25,12 +26,6 @@ def cell_of_rows(grid: pa.Table, separator: str) -> str | None:
             if 2 * rows > len(lines):
                 return str(cell)
     return None
-
-
-def _has_line_end(cells: pa.Array) -> bool:
-    """One search of all the text is much faster than one for each cell."""
-    text = cells.buffers()[2]
-    return text is not None and b"\n" in text.to_pybytes()
 
 
 def _is_numeric(cells: pa.ChunkedArray) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from studyspec.data.cells import clean_name, from_grid, one_sheet, require_distinct
+from studyspec.data.cells import Grid, clean_name, from_grid, one_sheet, require_distinct
 from studyspec.data.doubts import DOUBTS, Doubt, take_doubts
 from studyspec.data.files import describe, locate
 from studyspec.data.formats import READERS, Labelled
@@ -144,7 +144,7 @@ def _read(path: Path, suffix: str, spec: Table, name: str, at: KeyPath) -> Label
     if suffix in _EXCEL:
         from studyspec.data.spreadsheets import read_sheet
 
-        return from_grid(read_sheet(path, suffix, spec, name, at), spec, name, at), {}
+        return from_grid(Grid(read_sheet(path, suffix, spec, name, at)), spec, name, at), {}
     if suffix in READERS:
         table, labels = READERS[suffix](path)
     elif suffix in VECTOR_SUFFIXES:
