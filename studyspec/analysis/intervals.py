@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from studyspec.analysis.estimate import Estimate
 from studyspec.analysis.fit import Fit, Noise
 from studyspec.analysis.smoothing import by_neighbours
 from studyspec.errors import StudyError, invalid_data, located
-from studyspec.memory import release_freed
+from studyspec.memory import is_large, release_freed
 from studyspec.results.intervals import Adjustment
 from studyspec.stats.effect import Effect
 from studyspec.stats.layout import Layout, is_constant_within
@@ -23,6 +24,7 @@ from studyspec.stats.variance.interval import (
     interval,
     t_interval,
 )
+from studyspec.threads import both
 
 _VISIBLE = 1.001
 """The least ratio of widths that shows in three decimals."""
@@ -177,10 +179,15 @@ def with_intervals(design: AnalysisDesign, fit: Fit, noise: Noise | None = None)
     if design.brief:
         return Estimate(design, finished, effect_interval(design, fit))
     require_varying_outcome(design)
-    described = fit.describe(noise) if fit.describe else {}
-    fit = replace(fit, describe=None)  # it may hold several values for each row
-    release_freed(len(design))
-    headline = effect_interval(design, fit)
+    describe = partial(fit.describe, noise) if fit.describe else dict
+    fit = replace(fit, describe=None)
+    if is_large(len(design)):
+        described = describe()
+        del describe  # it may hold several values for each row
+        release_freed(len(design))
+        headline = effect_interval(design, fit)
+    else:
+        described, headline = both(describe, partial(effect_interval, design, fit), len(design))
     return Estimate(
         design,
         finished,

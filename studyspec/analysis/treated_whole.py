@@ -35,6 +35,8 @@ def treated_whole(rows: Rows, treatment: np.ndarray, most: float) -> Iterator[tu
     pilot = np.sort(stream(rows.seed, "treated whole").choice(len(rows), size, replace=False))
     in_pilot = treatment[pilot], None if time is None else time[pilot]
     for name in sorted(columns, key=lambda name: (columns[name].dtype.kind == "f", name)):
+        if name in rows.coded and rows.codes(name).max() + 1 > most:
+            continue
         few = columns[name].values[pilot]  # a survey has thousands of columns, and a Series for each is slow
         if isinstance(few, np.ndarray) and few.dtype.kind == "f" and _all_differ(few):
             continue

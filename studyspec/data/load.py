@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Literal
 
@@ -28,7 +29,8 @@ from studyspec.spec.data import EVERY_COLUMN, ROW_NUMBER, Data, FileSource, Tabl
 from studyspec.spec.mentions import mentioned_names
 from studyspec.spec.plan import Plan
 from studyspec.spec.study import BaseStudy
-from studyspec.stats.layout import compact, in_panel_order
+from studyspec.stats.layout import compact, first_rows, in_panel_order
+from studyspec.threads import both
 
 
 def load_sample(
@@ -88,15 +90,19 @@ def load_sample(
         require_whole_identifiers(table[spec.unit], doubts, ("data", "unit"))
     unit = codes(complete_column(table, spec.unit, "unit", ("data", "unit"))) if spec.unit else None
     in_order = unit is not None and in_panel_order(unit, time)
-    if unit is not None and not in_order:
-        _require_one_row_each(table, spec, unit, time)
+    ranks = _row_ranks(table, spec, unit, time) if unit is not None and not in_order else None
     if name := geometry_column(table):
         table = table.drop(columns=name)
     if not in_order and (ordered is True or (ordered and places)):
-        first = [key for key in (unit, time, *(places.lonlat.T if places else ())) if key is not None]
-        order = canonical_order(len(table), chain(first, sorting_columns(table, plan, wanted)))
-        table, places = table.take(order), places.take(order) if places else None
-        unit, time = (None if ranks is None else ranks[order] for ranks in (unit, time))
+        if ranks is None:
+            first = [key for key in (time, *(places.lonlat.T if places else ())) if key is not None]
+            order = canonical_order(len(table), chain(first, sorting_columns(table, plan, wanted)))
+        else:
+            order = first_rows(ranks)
+        table, places = both(
+            partial(table.take, order), lambda: places.take(order) if places else None, len(table)
+        )
+        unit, time = (None if own is None else own[order] for own in (unit, time))
     if unit is not None and time is not None:
         unit, time = np.stack([unit, time])  # in one array, they also serve as two-way fixed effects
     if spec.grid and places:
@@ -225,9 +231,10 @@ def _hectares(places: Places | None, table: pd.DataFrame, name: str) -> np.ndarr
     return ground_areas(shapes, places.crs)[of_row] / 10_000
 
 
-def _require_one_row_each(table: pd.DataFrame, spec: Data, unit: np.ndarray, time: np.ndarray | None) -> None:
+def _row_ranks(table: pd.DataFrame, spec: Data, unit: np.ndarray, time: np.ndarray | None) -> np.ndarray:
+    """Each row's place in the order of units and periods, which no two may share."""
     keys = unit if time is None else unit * (time.max() + 1) + time
-    if compact(keys).max() + 1 < len(keys):
+    if (ranks := compact(keys)).max() + 1 < len(keys):
         repeated = pd.Series(keys).duplicated().to_numpy()
         row = int(np.argmax(repeated))
         which = " and ".join(f"`{name}` {table[name].iloc[row]}" for name in (spec.unit, spec.time) if name)
@@ -238,3 +245,4 @@ def _require_one_row_each(table: pd.DataFrame, spec: Data, unit: np.ndarray, tim
             else f"For a panel, add `time:`. For groups, use `dependence: {{cluster: {spec.unit}}}`, not `unit`.",
             ("data", "unit"),
         )
+    return ranks

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from studyspec.stats.layout import take_rows
+
 WGS84 = "EPSG:4326"
 
 
@@ -36,7 +38,10 @@ class Places:
 
     def take(self, rows: np.ndarray) -> "Places":
         shapes = (None if own is None else own[rows] for own in (self.polygons, self.multipoints))
-        return Places(self.lonlat[rows], self.xy[rows], self.crs, *shapes)
+        lonlat = take_rows(self.lonlat, rows)
+        return Places(
+            lonlat, lonlat if self.xy is self.lonlat else take_rows(self.xy, rows), self.crs, *shapes
+        )
 
     @property
     def distinct(self) -> "Places":

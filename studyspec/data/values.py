@@ -52,9 +52,7 @@ def as_text(values: pd.Series) -> pd.Series:
 
 def is_yes_or_no(values: pd.Series) -> bool:
     """Whether every value is a word for 1 or 0, such as `Yes` or `control`."""
-    return bool(
-        pd.Series(values.dropna().unique()).astype(str).str.strip().str.lower().isin(_BINARY_WORDS).all()
-    )
+    return all(str(value).strip().lower() in _BINARY_WORDS for value in values.dropna().unique())
 
 
 def is_single(values: np.ndarray) -> bool:
@@ -126,9 +124,11 @@ def is_category(values: pd.Series) -> bool:
     texts = pd.Series(values.dropna().unique()).astype(str).str.strip()
     if is_yes_or_no(texts):
         return False
+    if texts.str.fullmatch(_LIKE_A_NUMBER).mean() < 0.5:
+        return True
     zero_padded = texts.str.fullmatch(r"0\d+").any()
     lettered = texts.str.fullmatch(r"\d+E\d+").all() and texts.str.match(r"\d\d").any()  # `1E2` and `10E1`
-    return bool(zero_padded or lettered or texts.str.fullmatch(_LIKE_A_NUMBER).mean() < 0.5)
+    return bool(zero_padded or lettered)
 
 
 def factorized(values: pd.Series, sort: bool = True) -> tuple[np.ndarray, pd.Index]:

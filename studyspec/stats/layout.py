@@ -53,7 +53,9 @@ class Layout:
 
     def take(self, rows: np.ndarray) -> "Layout":
         """With a cache of its own, so that a subsample does not displace the whole sample's work."""
-        taken: dict[str, Any] = {name: own[rows] for name, own in self._arrays().items() if own is not None}
+        taken: dict[str, Any] = {
+            name: take_rows(own, rows) for name, own in self._arrays().items() if own is not None
+        }
         return replace(self, **taken, cache={})
 
     def rivals(self) -> list["Layout"]:
@@ -123,9 +125,19 @@ class Layout:
 
     def centres(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which of the groups have a location, and the (m, 3) mean point of each of those."""
-        seen = group_sums(groups, self.located)
+        points, groups, counts = self.by_point(groups, self.located)
+        seen = group_sums(groups, counts)
         placed = seen > 0
-        return placed, np.array([group_sums(groups, axis)[placed] / seen[placed] for axis in self.axes()]).T
+        return placed, np.array(
+            [group_sums(groups, axis, counts)[placed] / seen[placed] for axis in points]
+        ).T
+
+    def by_point(self, groups: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The (3, m) ``axes``, with the group and the mass of each point: a unit's rows are one where they can be."""
+        points, of_row = self.unit_points
+        if isinstance(of_row, slice) or not is_constant_within(groups, of_row):
+            return np.array(list(self.axes())), groups, mass
+        return points.T, groups[first_rows(of_row)], group_sums(of_row, mass)
 
     @cached_property
     def together_centres(self) -> tuple[np.ndarray, np.ndarray]:
@@ -152,6 +164,13 @@ class Layout:
         east = np.array([-np.sin(lon), np.cos(lon), 0.0])
         up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
         return (points - centre) @ np.column_stack([east, np.cross(up, east), up]), own
+
+
+def take_rows(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """``values[rows]``, which NumPy is several times slower at for a few columns."""
+    if values.ndim == 1 or not isinstance(rows, np.ndarray):
+        return values[rows]
+    return values.compress(rows, axis=0) if rows.dtype == bool else values.take(rows, axis=0)
 
 
 def has_location(lonlat: np.ndarray) -> np.ndarray:

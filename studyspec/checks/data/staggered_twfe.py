@@ -62,11 +62,13 @@ _CLEAR = 4
 
 
 def on_data(plan: Plan, data: Data) -> Iterator[Finding]:
+    from studyspec.data.values import is_binary
+
     for name, design in data.designs.items():
         analysis = design.plan
         if not analysis.estimator.fixed_effects or analysis.formula.instruments:
             continue
-        if not design.group_effects or not np.isin(design.treatment, (0, 1)).all():
+        if not design.group_effects or not is_binary(design.treatment):
             continue
         if (starts := max(_starts(design, time) for time in _times(design))) > 1:
             yield Finding(
@@ -108,7 +110,7 @@ def _times(design: "AnalysisDesign") -> list[np.ndarray]:
 def _starts(design: "AnalysisDesign", time: np.ndarray) -> int:
     """How many periods a lasting treatment starts in; zero if the design is not of that kind."""
     from studyspec.data.timing import first_treated
-    from studyspec.stats.layout import crossed, is_constant_within
+    from studyspec.stats.layout import compact, crossed, first_rows, is_constant_within
 
     treated = design.treatment == 1
     of_periods = [is_constant_within(time, codes) for codes in design.group_effects]
@@ -130,7 +132,8 @@ def _starts(design: "AnalysisDesign", time: np.ndarray) -> int:
         if stops.sum() < _FEW_STOP * np.count_nonzero(np.bincount(groups, treated & (time < periods[-1]))):
             # A gap in a group's periods hides its start, so count the dates that the gaps cannot reconcile.
             last_untreated = -first_treated(~treated & (time < start), groups, -time)
-            return _fewest_dates(np.unique(np.column_stack([start, last_untreated])[treated], axis=0))
+            rows = np.flatnonzero(treated)[first_rows(compact(groups[treated]))]
+            return _fewest_dates(np.unique(np.column_stack([start[rows], last_untreated[rows]]), axis=0))
     return 0 if marked is None or follows_units else _rises(treated[marked], time[marked])
 
 

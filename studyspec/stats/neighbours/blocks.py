@@ -14,7 +14,7 @@ def split_space(points: np.ndarray, weights: np.ndarray, count: int) -> np.ndarr
     Points at one place stay in one block.
     """
     # Whole decimetres, so that rounding error cannot move a row of a regular grid across a cut.
-    axes, n = np.round(points.T * 10).astype(np.int64, order="C"), len(points)
+    axes, n = np.round(points.T * 10).astype(np.int32, order="C"), len(points)
     # All blocks are cut at once. Each is a run of ``rows``, with its start and the number of blocks to make of it.
     rows, starts, wanted = np.arange(n), np.zeros(1, dtype=np.int64), np.array([count])
     while True:
@@ -23,7 +23,7 @@ def split_space(points: np.ndarray, weights: np.ndarray, count: int) -> np.ndarr
         if not (divided := (wanted > 1) & extent.any(axis=0)).any():
             break
         runs = zip(extent.argmax(axis=0).tolist(), starts.tolist(), (starts + sizes).tolist(), strict=True)
-        along = np.concatenate([axes[axis, start:end] for axis, start, end in runs])
+        along = np.concatenate([axes[axis, start:end] for axis, start, end in runs], dtype=np.int64)
         along += (np.arange(len(starts)) * _APART + _APART // 2).repeat(sizes)
         order, along = _sorted(along)
         rows, axes = rows.take(order), axes.take(order, axis=1)

@@ -101,15 +101,15 @@ def make_cells(layout: Layout, weight: np.ndarray) -> Cells:
 def _new_cells(layout: Layout, weight: np.ndarray) -> Cells:
     mass = 1 / len(weight) + weight / weight.sum()
     codes = spatial_blocks(layout, CELLS, weights=mass)
-    mass *= layout.located
-    totals = np.bincount(codes, mass)
+    axes, of_point, mass = layout.by_point(codes, mass * layout.located)
+    totals = np.bincount(of_point, mass)
     placed = totals > 0
     totals[~placed] = 1
     centres, squares = [], np.zeros(len(mass))
-    for axis in layout.axes():
-        centres.append(group_sums(codes, axis, mass) / totals)
-        squares += (centres[-1][codes] - axis) ** 2
-    spread = np.bincount(codes, mass * squares) / totals / 2
+    for axis in axes:
+        centres.append(group_sums(of_point, axis, mass) / totals)
+        squares += (centres[-1][of_point] - axis) ** 2
+    spread = np.bincount(of_point, mass * squares) / totals / 2
     distance = np.sqrt(sum((axis - axis[:, None]) ** 2 for axis in centres))
     # A cell of rows without locations is as far from every other as any two are.
     distance[~placed] = distance[:, ~placed] = distance.max()

@@ -1,6 +1,7 @@
 """The event study and the effects by cohort, with a simultaneous band and the test of pre-trends."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -28,6 +29,7 @@ from studyspec.strategies.did.results import (
     GroupTimeEffect,
 )
 from studyspec.strategies.did.settings import Did
+from studyspec.threads import both
 
 Estimated = Callable[[Aggregate, int | None], Callable[[float], Interval]]
 """From an aggregate and its event time, which is None for a mean over the treated periods, to its interval by level."""
@@ -54,12 +56,17 @@ def aggregations(aggregation: Aggregation, noise: Noise | None) -> Entries:
     sample.release_grids()
     means = zip(sorted(aggregation.by_time), aggregation.means(aggregation.by_time), strict=True)
     references = {sample.base(att.cohort) - att.cohort for att in aggregation.effects}
-    return {**event_study(sample, means, estimated, references), **keyed(_cohorts(aggregation, estimated))}
+    study, cohorts = both(
+        lambda: event_study(sample, means, estimated, references),
+        lambda: _cohorts(aggregation, intervals_of(sample, noise)),
+        len(sample.design),
+    )
+    return {**study, **keyed(cohorts)}
 
 
 def intervals_of(sample: DidSample, noise: Noise | None) -> Estimated:
     """What gives an aggregate its interval."""
-    of_members = sample.design.changed(layout=sample.layout)
+    of_members = sample.design.changed(layout=replace(sample.layout, cache={}))
     scale = (
         None if noise is None or noise.scale is None else np.sqrt(group_means(sample.member, noise.scale**2))
     )
