@@ -5,8 +5,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from operator import call
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
@@ -70,12 +69,24 @@ def with_shared_inputs(
         return answers + [future.result() for future in running]
 
 
+def _worth_threads(rows: int) -> bool:
+    return rows >= _MANY_ROWS and thread_count() > 1
+
+
 def for_each(work: Callable[[Item], Answer], items: Iterable[Item], rows: int) -> list[Answer]:
     """For work on arrays of so many ``rows``: in threads only where they are long enough to repay that."""
-    return in_threads(work, items) if rows >= _MANY_ROWS and thread_count() > 1 else list(map(work, items))
+    return in_threads(work, items) if _worth_threads(rows) else list(map(work, items))
 
 
 def both(first: Callable[[], Item], second: Callable[[], Answer], rows: int) -> tuple[Item, Answer]:
-    """The answers of two such jobs. If both fail, it is the first's error that is raised."""
-    answers: list[Any] = for_each(call, (first, second), rows)
-    return answers[0], answers[1]
+    """The answers of two such jobs. The second stays in this thread. If both fail, the first's error is raised."""
+    if not _worth_threads(rows):
+        return first(), second()
+    with thread_pool() as pool:
+        aside = pool.submit(first)
+        try:
+            answer = second()
+        except Exception:
+            aside.result()
+            raise
+        return aside.result(), answer

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import scipy.sparse  # noqa: F401 (two threads that first import it and one of its parts can deadlock)
 
 from studyspec.analysis.build import AnalysisDesign
 from studyspec.analysis.design import Design

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from threading import get_ident
 from typing import Any, TypeVar
 
 import numpy as np
@@ -80,10 +81,11 @@ class Layout:
     def cached(self, name: str, inputs: Sequence[np.ndarray], compute: Callable[[], Cached]) -> Cached:
         """The last result of this name if this layout's arrays and ``inputs`` were the same then, or else a new one."""
         arrays = (*self._arrays().values(), *inputs)
-        earlier, found = self.cache.get(("layout", name), ((), None))
+        key = "layout", name, get_ident()  # threads would displace each other's
+        earlier, found = self.cache.get(key, ((), None))
         if not same_arrays(earlier, arrays):
             found = compute()
-            self.cache["layout", name] = arrays, found
+            self.cache[key] = arrays, found
         return found
 
     def _arrays(self) -> dict[str, np.ndarray | None]:

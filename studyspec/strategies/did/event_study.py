@@ -1,7 +1,6 @@
 """The event study and the effects by cohort, with a simultaneous band and the test of pre-trends."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -58,7 +57,7 @@ def aggregations(aggregation: Aggregation, noise: Noise | None) -> Entries:
     references = {sample.base(att.cohort) - att.cohort for att in aggregation.effects}
     study, cohorts = both(
         lambda: event_study(sample, means, estimated, references),
-        lambda: _cohorts(aggregation, intervals_of(sample, noise)),
+        lambda: _cohorts(aggregation, estimated),
         len(sample.design),
     )
     return {**study, **keyed(cohorts)}
@@ -66,7 +65,7 @@ def aggregations(aggregation: Aggregation, noise: Noise | None) -> Entries:
 
 def intervals_of(sample: DidSample, noise: Noise | None) -> Estimated:
     """What gives an aggregate its interval."""
-    of_members = sample.design.changed(layout=replace(sample.layout, cache={}))
+    of_members = sample.design.changed(layout=sample.layout)
     scale = (
         None if noise is None or noise.scale is None else np.sqrt(group_means(sample.member, noise.scale**2))
     )
