@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from studyspec.stats.sphere import on_sphere
+from studyspec.threads import for_each
 
 Cached = TypeVar("Cached")
 _PILOT = 8192
@@ -246,8 +247,9 @@ def group_sums(codes: np.ndarray, values: np.ndarray, weights: np.ndarray | None
     if values.ndim == 1:
         return summed(values)
     sums = np.empty((codes.max() + 1, values.shape[1]), order="F")
-    for index, column in enumerate(values.T):
-        sums[:, index] = summed(column)
+    for_each(
+        lambda index: np.copyto(sums[:, index], summed(values[:, index])), range(values.shape[1]), len(values)
+    )
     return sums
 
 

@@ -107,3 +107,28 @@ def test_a_panel_depends_on_neither_threads_nor_order(rng, keys, monkeypatch):
     monkeypatch.setattr(fixed_effects, "_FEWEST_SOLVED", 2 * N)
     other = table.assign(unit="u" + table.unit.astype(str)).sample(frac=1, random_state=0)
     np.testing.assert_allclose(fitted(other), alone, rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("formula", "keys"),
+    [
+        ("y ~ d", {"strategy": "did", "estimator": "callaway-santanna"}),
+        ("y ~ d", {"strategy": "did", "estimator": "imputation"}),
+        ("y ~ d", {"strategy": "did", "estimator": "switchers"}),
+        ("f(predicted, labels=survey, held_out=True) ~ d", {"strategy": "did"}),
+        ("y ~ 1 | unit + year | dose ~ z", {"dependence": {"conley": "20 km"}}),
+    ],
+)
+def test_diagnostics_beside_the_interval_do_not_depend_on_threads(rng, formula, keys, monkeypatch):
+    unit, year = np.divmod(np.arange(1800), 6)
+    (lon, lat), (noise, z, error) = rng.uniform(1, 4, (2, 300)), rng.normal(size=(3, 1800))
+    table = pd.DataFrame({"unit": unit, "year": year, "lon": lon[unit], "lat": lat[unit], "z": z})
+    table = table.assign(d=(year >= np.array([3, 4, 9])[unit % 3]) * 1, dose=z + error)
+    table = table.assign(y=table.d + noise, predicted=table.d + noise + error / 2)
+    table["survey"] = table.y.where(rng.random(300)[unit] < 0.4)
+    keys = {"unit": "unit", "time": "year", "location": {"x": "lon", "y": "lat"}, **keys}
+
+    alone = ss.fit(formula, table, **keys).to_dict()["analyses"]
+    monkeypatch.setattr(threads, "_MANY_ROWS", 0)
+    monkeypatch.setenv("STUDYSPEC_THREADS", "3")
+    assert ss.fit(formula, table, **keys).to_dict()["analyses"] == alone

@@ -1,6 +1,7 @@
 """The event study and the effects by cohort, with a simultaneous band and the test of pre-trends."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from studyspec.analysis.design import Design
 from studyspec.analysis.fit import Fit, LastRegression, Noise
 from studyspec.analysis.intervals import effect_interval
 from studyspec.errors import StudyError
+from studyspec.memory import is_large
 from studyspec.results.record import Entries, keyed
 from studyspec.seeds import stream
 from studyspec.stats.effect import Effect
@@ -28,7 +30,7 @@ from studyspec.strategies.did.results import (
     GroupTimeEffect,
 )
 from studyspec.strategies.did.settings import Did
-from studyspec.threads import both
+from studyspec.threads import both, for_each
 
 Estimated = Callable[[Aggregate, int | None], Callable[[float], Interval]]
 """From an aggregate and its event time, which is None for a mean over the treated periods, to its interval by level."""
@@ -178,10 +180,10 @@ def event_study(
     keys, by_level, intervals, counts, sizes, columns = [], [], [], [], [], []
     after, (weight, influence, contrast) = 0.0, np.zeros((3, len(sample.layout)))
     treated = np.zeros(len(sample.layout), bool)
-    for key, mean in means:
+    for key, mean, at_level in _with_intervals(sample, means, estimated):
         keys.append(key)
-        by_level.append(estimated(mean, key))
-        intervals.append(by_level[-1](spec.level))
+        by_level.append(at_level)
+        intervals.append(at_level(spec.level))
         counts.append(mean.rows)
         sizes.append(mean.size)
         if key >= 0:
@@ -238,6 +240,23 @@ def event_study(
 
     df = [found.df for found in intervals]
     return keyed(study, trend_sensitivity(sample.design, did.sensitivity, study, sizes, df))
+
+
+def _with_intervals(
+    sample: DidSample, means: Iterable[tuple[int, Aggregate]], estimated: Estimated
+) -> Iterable[tuple[int, Aggregate, Callable[[float], Interval]]]:
+    """In two halves at once, if all can be held. Successive times often share their weights, and so most work."""
+
+    def each(
+        some: Iterable[tuple[int, Aggregate]],
+    ) -> Iterator[tuple[int, Aggregate, Callable[[float], Interval]]]:
+        return ((key, mean, estimated(mean, key)) for key, mean in some)
+
+    if not sample.paired or is_large(len(sample.design)):
+        return each(means)
+    held = list(means)
+    halves = each(held[: len(held) // 2]), each(held[len(held) // 2 :])
+    return chain.from_iterable(for_each(list, halves, len(sample.design)))
 
 
 def _sparse(values: np.ndarray) -> Any:

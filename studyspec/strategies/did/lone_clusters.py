@@ -44,6 +44,11 @@ class LoneClusters:
         return (layout.as_assigned or layout).together
 
     @cached_property
+    def _treated(self) -> np.ndarray:
+        """(clusters,) a mask of those that ever are."""
+        return np.bincount(self._clusters, np.isfinite(self.sample.member_cohort)) > 0
+
+    @cached_property
     def _changes(self) -> tuple[np.ndarray, np.ndarray]:
         """(clusters, periods - 1) x between successive periods, and its n, which is zero where it was not seen."""
         sample = self.sample
@@ -68,8 +73,7 @@ class LoneClusters:
     def _noise(self) -> tuple[np.ndarray, np.ndarray, int]:
         """(clusters,) the v that each shares, and its own; and m."""
         change, size = self._changes
-        treated = np.bincount(self._clusters, np.isfinite(self.sample.member_cohort)) > 0
-        counts = np.count_nonzero(size, axis=1)
+        treated, counts = self._treated, np.count_nonzero(size, axis=1)
         seen = 1.0 * (np.pad(size, ((0, 0), (0, 1))) + np.pad(size, ((0, 0), (1, 0))) > 0)
         root = np.sqrt(size.sum(axis=1) / counts.clip(min=1))[:, None]
         level = np.pad(change.cumsum(axis=1), ((0, 0), (1, 0))) * seen * root
@@ -91,6 +95,10 @@ class LoneClusters:
             return self._of_one(found, weight, own)
         if found.df >= MANY or mean.contrast[own[self._clusters] & ~mean.treated].any():
             return found  # a cluster with rows on both sides is of neither
+        # Each kind shares one v. If all kinds have many clusters, no v brings Welch's degrees of freedom below MANY.
+        kinds = (weight * (side & ever) for side in (own, ~own) for ever in (self._treated, ~self._treated))
+        if all(kind.sum() ** 2 >= 2 * MANY * (kind @ kind) for kind in kinds):
+            return found
         shared, _, changes = self._noise
         sides = [weight[side] * shared[side] for side in (own, ~own)]
         if not changes or min(map(np.count_nonzero, sides)) < 2:
