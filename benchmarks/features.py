@@ -1,6 +1,6 @@
 """Each design, measure and command through each interface, on simulated data of a small size and of ten times that.
 
-`python -m benchmarks.features [WORD ...]` times those whose names hold a word, and adds each one's whole process.
+`python -m benchmarks.features [WORD ...]` times those whose names hold a word, each as a whole process too.
 """
 
 import json
@@ -16,13 +16,12 @@ import xarray as xr
 import studyspec as ss
 from benchmarks.chips import write_chips
 from benchmarks.forest import FOREST, IMAGERY, direct, write_layers
-from benchmarks.harness import Interfaces, print_table
+from benchmarks.harness import Case, Growth, Interfaces, print_table
 from benchmarks.interfaces import LOCATED, PREDICTED, command
 from benchmarks.scenes import empty_cache, scratch
 
 PANEL = {"unit": "unit", "time": "year"}
 DID, RD, TRIAL = ({"strategy": name} for name in ("did", "rd", "randomized"))
-SUPPLIED = {"predictions": "predicted", "labels": "survey", "held_out": True}
 
 
 def _rows(size):
@@ -148,6 +147,7 @@ FEATURES = {
     "Counts within a buffer": _measure(_vector(measure="count", buffer="2 km"), 2000),
 }
 """A study, what makes its table, and the smaller number of rows."""
+AS_PROCESS = ("`rd`", "Four arms", "Tables for a paper", "A season's total from a cube")
 
 
 def write_inputs(folder):
@@ -184,13 +184,29 @@ def jobs(folder, content, rows, size):
     return [partial(_afresh, job) for job in (fitted, saved, partial(command, "run", path))]
 
 
+def _sampled(size):
+    node = {"indirect": {"predictions": "predicted", "held_out": True}}
+    study = {"data": {}, "nodes": {"wealth": node}, "analyses": {"main": {"formula": "wealth ~ d + x"}}}
+    return partial(
+        ss.sample, ss.Study(studyspec=1, name="timed", **study), labels=size // 10, data=_rows(size)
+    )
+
+
+def _packaged(folder, size):
+    jobs(folder, *_one("y ~ d + x")[:2], size)[1]()
+    return partial(command, "package", folder / "results", "--out", folder / "package.zip")
+
+
 def cases(words=()):
     write_inputs(folder := scratch())
     for name, (content, rows, size) in FEATURES.items():
         if not words or any(word in name for word in words):
-            yield Interfaces(
-                f"{name}, {size:,} rows", partial(jobs, folder, content, rows), size, bool(words)
-            )
+            prepared = partial(jobs, folder, content, rows)
+            yield Interfaces(f"{name}, {size:,} rows", prepared, size, bool(words) or name in AS_PROCESS)
+    if not words:
+        yield Growth("`ss.sample`, 2,000 rows", _sampled, 2000)
+        for size in (2000, 20_000):
+            yield Case(f"`studyspec package`, {size:,} rows", _packaged(folder, size))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Times studyspec beside a peer in one run.
 
 Each module of this package has `cases()`, which prepares its inputs and yields a Case for each comparison
-and a Growth for each job that is timed at two sizes.
+and a Growth or an Interfaces for each job that is timed at two sizes.
 """
 
 import time
