@@ -88,6 +88,7 @@ def cases():
     elif lacking := sorted({package for job, (*_, package, _) in JOBS.items() if job not in found}):
         print(f"Skipping {' and '.join(lacking)}: R lacks the package, or data.table.")
     for job, (name, formula, keys, package, target) in JOBS.items():
+        ours(table[: len(table) // 10], formula, keys)  # imports and compiles
         case = Case(name, partial(ours, table, formula, keys))
         if job in found:
             seconds, *answer = found[job]

@@ -171,7 +171,7 @@ class Layout:
 
 def take_rows(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """``values[rows]``, which NumPy is several times slower at for a few columns."""
-    if values.ndim == 1 or not isinstance(rows, np.ndarray):
+    if values.ndim == 1 or not isinstance(rows, np.ndarray) or not values.flags.c_contiguous:
         return values[rows]
     return values.compress(rows, axis=0) if rows.dtype == bool else values.take(rows, axis=0)
 

@@ -46,12 +46,12 @@ def fit_generalised(
     kept = ~lost
     if not kept.any():
         raise _no_solution(design)
-    rows = kept if lost.any() else slice(None)
+    rows, groups = kept if lost.any() else slice(None), design.fixed_effects
     model = _Model(
         design.outcome[rows],
         {name: column[rows] for name, column in wanted.items()},
         controls[rows],
-        as_columns([compact(codes[rows]) for codes in design.fixed_effects.T], kept.sum()),
+        as_columns([compact(codes[kept]) for codes in groups.T], kept.sum()) if lost.any() else groups,
         design.row_weights[rows],
         offset[rows],
     )

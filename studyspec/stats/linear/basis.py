@@ -25,10 +25,12 @@ def standardised(blocks: Sequence[np.ndarray], weights: np.ndarray) -> tuple[np.
     blocks = [block[:, None] if block.ndim == 1 else block for block in blocks]
     edges = np.cumsum([0, *(block.shape[1] for block in blocks)])
     matrix = np.empty((len(weights), edges[-1]), order="F")
-    for block, start in zip(blocks, edges, strict=False):
+
+    def copy(index: int) -> None:
+        block = blocks[index]
         # A wide block in row order is turned a few rows at a time, so that they stay in the processor's cache.
         for rows in slices(len(block), 256 if block.strides[0] > 128 else len(block)):
-            matrix[rows, start : start + block.shape[1]] = block[rows]
+            matrix[rows, edges[index] : edges[index + 1]] = block[rows]
 
     def standardise(column: np.ndarray) -> float:
         column -= (mean := weights @ column / total)
@@ -36,6 +38,7 @@ def standardised(blocks: Sequence[np.ndarray], weights: np.ndarray) -> tuple[np.
         column *= 1 / spread if spread > 1e-12 * abs(mean) else 0
         return spread
 
+    for_each(copy, range(len(blocks)), len(matrix))
     return matrix, np.array(for_each(standardise, matrix.T, len(matrix)))
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from studyspec.stats.sphere import EARTH_RADIUS, on_sphere
+from studyspec.threads import thread_count
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
@@ -108,7 +109,7 @@ def nearest_distance(lonlat: np.ndarray, others: np.ndarray | None = None) -> np
     if others is None:
         chord = np.where(np.bincount(codes) > 1, 0, tree.query(tree.data, k=[2])[0][:, 0])[codes]
     else:
-        chord = tree.query(on_sphere(lonlat))[0]
+        chord = tree.query(on_sphere(lonlat), workers=thread_count() if len(lonlat) > 10_000 else 1)[0]
     return np.where(np.isfinite(chord), _arc(chord), np.inf)
 
 
