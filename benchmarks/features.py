@@ -185,7 +185,8 @@ def jobs(folder, content, rows, size):
 
 
 def _sampled(size):
-    node = {"indirect": {"predictions": "predicted", "held_out": True}}
+    labels = {"column": "seen_later", "probability": "probability"}
+    node = {"indirect": {"predictions": "predicted", "held_out": True, "labels": labels}}
     study = {"data": {}, "nodes": {"wealth": node}, "analyses": {"main": {"formula": "wealth ~ d + x"}}}
     return partial(
         ss.sample, ss.Study(studyspec=1, name="timed", **study), labels=size // 10, data=_rows(size)
