@@ -57,7 +57,7 @@ def test_an_effect_that_varies_over_space_is_allowed_for_where_arms_mix(rng):
 def test_each_rival_field_is_measured_against_the_smooth_fields_alone(rule, rng, monkeypatch):
     region = regions(places := scattered(900, rng))
     treated = rng.random(900) < 0.5 if rule == "spatial-effect" else np.isin(region, [0, 11])
-    shocks = rng.normal(0, 0.4, 12)[region] * (treated if rule == "spatial-effect" else 1)
+    shocks = rng.normal(size=12)[region] * (treated if rule == "spatial-effect" else 1)
     world = treated, shocks + rng.normal(size=900), layout_of(places)
     found, every = fitted(*world), spatial._candidate_fields
     monkeypatch.setattr(

@@ -187,7 +187,8 @@ def spatial_variance(scores: Scores, layout: Layout, clustered: Variance | None 
 
     ratio, df = averaged(probability, apart)
     others = {"spatial-averaging": averaged(np.arange(len(probability)) == 0, apart)}
-    if found.rival.any() and (rest := _without(probability, found.rival)) is not None:
+    # They are part of the averaging, and are singled out where the data favour them.
+    if probability[found.rival].sum() > 0.5 and (rest := _without(probability, found.rival)) is not None:
         others["spatial-effect" if areas is None else "area-shocks"] = averaged(rest, apart)
     if apart:
         others["independent-groups"] = averaged(probability, 0.0)
