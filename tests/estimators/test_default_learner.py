@@ -126,6 +126,12 @@ def test_a_surface_in_two_ordinary_controls_is_adjusted_for():
     assert abs(found["estimate"] - 0.5) < 2.5 * found["std_error"] < 0.11
 
 
+def test_a_jump_in_two_controls_is_not_taken_for_a_surface():
+    found = main(FORMULA, ruled(lambda t: (t.a > 0) ^ (t.b > 0)))
+    (selected,) = (each for each in found["adjustments"] if each["rule"] == "selected-terms")
+    assert "a rule of" in selected["description"] and "surface" not in selected["description"]
+
+
 def test_coordinates_in_any_projection_adjust_for_a_field_but_a_location_alone_does_not():
     rng = np.random.default_rng(0)
     lon, lat, rain = rng.random((3, 800))

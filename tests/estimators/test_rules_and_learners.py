@@ -164,6 +164,15 @@ def test_the_leverage_factor_is_measured(monkeypatch):
     assert rules(found)["leverage-factor"]["width_ratio"] > 1.02
 
 
+def test_an_arm_that_shares_nearly_all_its_noise_gets_a_bounded_factor():
+    rng, treated = np.random.default_rng(0), np.arange(100) < 8
+    basis = np.linalg.qr(rng.standard_normal((100, 70)))[0]
+    leverage, residual = (basis**2).sum(axis=1), np.where(treated, 3.0, 0.1)
+    factor = augmented._leverage_factor(treated, residual, treated * 1.0, leverage, [basis], np.ones(100))
+    shared = ((basis[treated] @ basis[~treated].T) ** 2).sum() / (1 - leverage[treated]).sum()
+    assert shared > 0.6 and factor == pytest.approx(np.sqrt(1 + shared / 0.4), rel=0.01)
+
+
 def test_the_textbook_ipw_has_no_rules_and_is_not_called_cross_fitted():
     result = run(confounded(slope=2), estimator="ipw", learner="linear")
     found, page = result.to_dict()["analyses"]["main"], result.to_html()

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from studyspec.analysis.design import Design
 from studyspec.analysis.fit import Fit, Rule
@@ -27,6 +28,8 @@ from studyspec.wording import counted
 
 _CRITICAL_T = 3.5
 """The t-statistic that a term must reach. Of a few hundred that do not matter, seldom one does."""
+_SURFACE_LEVEL = 0.01
+"""Of the one-sided test that a surface is left beside the rules."""
 _MOST_TERMS = 12
 _ENOUGH_ROWS = 20_000
 _MOST_ENTRIES = 50_000_000
@@ -115,7 +118,7 @@ def _surface(
     """A basis in the two controls, such as coordinates, in which the residuals clearly form a surface; if any.
 
     ``stages`` are the residuals and the basis before any rules, and after. Those take some of a surface, but all of a
-    jump, so the second test is the milder.
+    jump, so a surface must pass a second test. That one follows no search, and has an ordinary level.
     """
     sieve = build_sieve(design)
     controls = sieve.arguments[:, : design.controls.shape[1]]
@@ -124,7 +127,7 @@ def _surface(
     if not (pair := roughest_pair(controls[rows], scores[0])):
         return {}
     columns = controls[:, pair][:, order_by_shape(controls[:, pair])]
-    for each, (_, basis), needed in zip(scores, stages, (_CRITICAL_T, _CRITICAL_T - 1), strict=False):
+    for each, (_, basis), needed in zip(scores, stages, (_CRITICAL_T, -ndtri(_SURFACE_LEVEL)), strict=False):
         if moran_statistic(columns[rows], each, weights * basis, clusters) < needed:
             return {}
     room = independent_draws(design) - controls.shape[1] - sieve.components.shape[1]
