@@ -240,7 +240,7 @@ class _Search:
                 parents += [((column, cut, not above),) for column, cut, above in term]
         parents = list(dict.fromkeys(parents))
         splits = [each for parent in parents for each in self.splits(parent, slope, score.errors)]
-        terms: list[Box | Curve] = [parent for parent in parents if parent not in score.terms][:_SHORTLIST]
+        terms: list[Box | Curve] = [*[box for box in parents if box not in score.terms][:_SHORTLIST]]
         for _, (*parent, (column, cut, _)) in sorted(splits, reverse=True)[:_SHORTLIST]:
             sides = (True, False) if parent else (True,)
             terms += [tuple(sorted({*parent, (column, cut, above)})) for above in sides]

@@ -61,7 +61,9 @@ class Score:
         """
         index = self.slopes @ np.array([evaluated(term, values) for term in self.terms])
         met, found = expit(index), np.zeros(len(index), bool)
-        curves = [each for each in zip(self.slopes, self.terms, strict=True) if isinstance(each[1], Curve)]
+        curves = [
+            (w, term) for w, term in zip(self.slopes, self.terms, strict=True) if isinstance(term, Curve)
+        ]
         for place in {place for _, curve in curves for place in curve.columns}:
             for shift in (-_NUDGE, _NUDGE):
                 nudged = values + shift * (np.arange(len(values)) == place)[:, None]
@@ -98,7 +100,7 @@ class Sample:
         for row, curve in zip(self.pool, self.curves, strict=True):
             row[:] = self.column(curve)
             row -= row.mean()
-            row /= max(np.sqrt(row @ row / len(row)), 1e-6)
+            row /= max(float(row @ row / len(row)) ** 0.5, 1e-6)
 
     def within(self, columns: np.ndarray) -> np.ndarray:
         """(j, n) less their fixed effects, or their means."""
