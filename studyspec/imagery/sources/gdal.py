@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -133,11 +133,9 @@ class _LocalDataset:
 def _open(
     location: str, address: Any, kind: type[DatasetReader] = _PixelsOnly
 ) -> _LocalDataset | RemoteDataset:
-    return (
-        RemoteDataset(address, partial(kind, driver=DRIVERS, sharing=False))
-        if is_remote(location)
-        else _LocalDataset(location, kind)
-    )
+    if is_remote(location):
+        return RemoteDataset(address, lambda path: kind(path, driver=DRIVERS, sharing=False))
+    return _LocalDataset(location, kind)
 
 
 def valid_ranges(file: DatasetReader) -> tuple[tuple[float, float], ...]:
