@@ -5,10 +5,12 @@ import warnings
 import numpy as np
 import pytest
 from diff_diff import SyntheticDiD
+from diff_diff.utils import compute_sdid_unit_weights
 
 import studyspec as ss
 from studyspec.errors import StudyError
 from studyspec.strategies.synthetic.matrix_completion import complete
+from studyspec.strategies.synthetic.simplex import simplex_weights
 from validation import panel_worlds as worlds
 from validation.worlds import PREDICTED
 
@@ -152,3 +154,16 @@ def test_what_cannot_be_estimated_is_refused_with_the_reason(formula, keys, word
     table = table.assign(d=((table.unit == 0) & (table.period >= 15)) * 1, predicted=table.y, survey=table.y)
     with pytest.raises(StudyError, match=words):
         main(table, "synthetic-did", formula, **keys)
+
+
+@pytest.mark.parametrize(
+    ("donors", "periods", "zeta"), [(1, 4, 0), (30, 12, 1e-6), (150, 6, 1e-6), (60, 9, 1.5)]
+)
+def test_the_solver_stops_where_diff_diffs_does(donors, periods, zeta):
+    rng = np.random.default_rng(donors)
+    for _ in range(5):
+        target, *pool = rng.normal(size=(donors + 1, periods)).cumsum(axis=1)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            theirs = compute_sdid_unit_weights(np.transpose(pool), target, zeta, intercept=False)
+        assert simplex_weights((pool - target).T, periods * zeta**2) == pytest.approx(theirs, abs=1e-9)

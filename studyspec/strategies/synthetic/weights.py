@@ -1,11 +1,11 @@
-"""Weights on donors and on periods, as Arkhangelsky et al. (2021) choose them. The one place that calls diff-diff."""
+"""Weights on donors and on periods, as Arkhangelsky et al. (2021) choose them."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from studyspec.strategies.synthetic.panel import Panel, Synthesis
+from studyspec.strategies.synthetic.simplex import simplex_weights
 
 _NEGLIGIBLE = 1e-6
 """A penalty that only picks one among equally good weights."""
@@ -63,8 +63,6 @@ def _weights(
 
     ``covariates`` are (donors, k), less the cohort's means.
     """
-    from diff_diff.utils import compute_sdid_unit_weights, compute_time_weights
-
     # In units of the donors' noise, the solver's tolerances mean the same whatever the outcome is measured in.
     changes = np.diff(donors[:, :start])
     noise = max(changes.std(ddof=1) if changes.size > 1 else 0.0, 1e-6 * donors.std()) or 1.0
@@ -72,20 +70,18 @@ def _weights(
     before, after = np.split((donors.T - centre) / noise, [start])
     target = (cohort[:, :start].mean(axis=0) - centre) / noise
     penalty = (len(cohort) * len(after)) ** 0.25 if differences else _NEGLIGIBLE
-    matched, intercept = before, differences
+    matched = before - target[:, None]
+    if differences:  # the intercept, which must not reach the covariates
+        matched -= matched.mean(axis=0)
     if (varying := np.ptp(covariates, axis=0) > _NEGLIGIBLE**2 * np.abs(covariates).max(axis=0)).any():
-        if differences:  # the intercept must not reach the covariates
-            matched, target, intercept = before - before.mean(axis=0), target - target.mean(), False
         scale = (np.sqrt(matched.var(axis=1).mean()) or 1.0) / covariates[:, varying].std(axis=0)
-        matched, target = np.vstack([matched, (covariates[:, varying] * scale).T]), np.r_[target, 0 * scale]
-        penalty *= np.sqrt(start / len(target))  # the solver multiplies its square by the number of rows
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the method stops after a fixed number of steps, and says so
-        on_donors = compute_sdid_unit_weights(matched, target, penalty, intercept=intercept)
-        if differences:
-            return on_donors, compute_time_weights(before, after, _NEGLIGIBLE), on_donors
-    if np.mean((matched @ on_donors - target) ** 2) < _EXACT**2:
-        return _most_even(matched, matched @ on_donors), np.zeros(start), on_donors
+        matched = np.vstack([matched, (covariates[:, varying] * scale).T])
+    on_donors = simplex_weights(matched, penalty**2 * start)
+    if differences:
+        ahead = (before - after.mean(axis=0)).T
+        return on_donors, simplex_weights(ahead - ahead.mean(axis=0), _NEGLIGIBLE**2 * len(ahead)), on_donors
+    if np.mean((misfit := matched @ on_donors) ** 2) < _EXACT**2:
+        return _most_even(matched, misfit), np.zeros(start), on_donors
     return on_donors, np.zeros(start), on_donors
 
 
