@@ -5,6 +5,7 @@ cells hidden at random; ours is chosen by how well it forecasts donors from the 
 """
 
 import numpy as np
+from numba import njit
 
 from studyspec.strategies.synthetic.panel import Panel, Synthesis
 from studyspec.strategies.synthetic.weights import match_changes
@@ -22,7 +23,8 @@ _GOLDEN = (5**0.5 - 1) / 2
 def fitted_rank(panel: Panel, penalty: float) -> int:
     """The rank of the low-rank part L."""
     fitted = complete(panel.outcomes, _untreated(panel), penalty)
-    values = np.linalg.svd(_centred(fitted), compute_uv=False)
+    centred = fitted - fitted.mean(axis=1, keepdims=True)
+    values = np.linalg.svd(centred - centred.mean(axis=0), compute_uv=False)
     return int((values > 1e-6 * np.linalg.norm(fitted - fitted.mean())).sum())
 
 
@@ -42,11 +44,6 @@ def _untreated(panel: Panel) -> np.ndarray:
     return ~panel.after & ~np.isnan(panel.outcomes)
 
 
-def _centred(matrix: np.ndarray) -> np.ndarray:
-    matrix = matrix - matrix.mean(axis=1, keepdims=True)
-    return matrix - matrix.mean(axis=0)
-
-
 def _two_way(outcomes: np.ndarray, known: np.ndarray) -> np.ndarray:
     """The least-squares fit of unit and period effects to the known cells."""
     values, counts = np.where(known, outcomes, 0), known.sum(axis=1).clip(min=1)
@@ -54,15 +51,6 @@ def _two_way(outcomes: np.ndarray, known: np.ndarray) -> np.ndarray:
     normal = np.diag(known.sum(axis=0)) - known.T @ shares
     of_periods = np.linalg.lstsq(normal, values.sum(axis=0) - values.sum(axis=1) @ shares, rcond=1e-10)[0]
     return (values.sum(axis=1) / counts - shares @ of_periods)[:, None] + of_periods
-
-
-def _shrunk(matrix: np.ndarray, penalty: float) -> np.ndarray:
-    """With its singular values reduced by the penalty, found from the smaller cross-product."""
-    if matrix.shape[0] < matrix.shape[1]:
-        return _shrunk(matrix.T, penalty).T
-    squares, vectors = np.linalg.eigh(matrix.T @ matrix)
-    kept = squares > penalty**2
-    return matrix @ (vectors[:, kept] * (1 - penalty / np.sqrt(squares[kept]))) @ vectors[:, kept].T
 
 
 def complete(
@@ -75,18 +63,45 @@ def complete(
     """The (units, periods) fit to the known cells, by accelerated soft-thresholding."""
     plain = _two_way(outcomes, known)
     residual = np.where(known, outcomes - plain, 0)
-    fitted = ahead = np.zeros_like(plain) if start is None else start - plain
-    enough, since_restart = tolerance**2 * (residual**2).sum(), 0
+    first = np.zeros_like(plain) if start is None else start - plain
+    turn = (
+        np.transpose if len(plain) < plain.shape[1] else np.asarray
+    )  # so that the cross-product is the smaller
+    arrays = (np.ascontiguousarray(turn(each)) for each in (residual, known, first))
+    return plain + turn(_threshold(*arrays, float(penalty), tolerance**2 * (residual**2).sum()))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _threshold(
+    residual: np.ndarray, known: np.ndarray, fitted: np.ndarray, penalty: float, enough: float
+) -> np.ndarray:
+    """Each step fills the unknown cells, keeps the row and column means, and shrinks the rest's singular values."""
+    rows, columns = residual.shape
+    ahead, centred, since_restart = fitted.copy(), np.empty_like(fitted), 0
     for _ in range(_STEPS):
-        filled = np.where(known, residual, ahead)
-        interaction = _centred(filled)
-        new = filled - interaction + _shrunk(interaction, penalty)
-        step = new - fitted
-        since_restart = 0 if np.vdot(ahead - new, step) > 0 else since_restart + 1
-        fitted, ahead = new, new + since_restart / (since_restart + 3) * step
-        if np.vdot(step, step) <= enough:
+        of_rows, of_columns = np.zeros(rows), np.zeros(columns)
+        for i in range(rows):
+            for t in range(columns):
+                centred[i, t] = residual[i, t] if known[i, t] else ahead[i, t]
+                of_rows[i] += centred[i, t]
+                of_columns[t] += centred[i, t]
+        of_rows, of_columns = of_rows / columns, (of_columns - of_columns.mean()) / rows
+        for i in range(rows):
+            for t in range(columns):
+                centred[i, t] -= of_rows[i] + of_columns[t]
+        squares, vectors = np.linalg.eigh(centred.T @ centred)
+        kept = np.where(squares > penalty**2, 1 - penalty / np.sqrt(squares), 0.0)
+        new, backwards, moved = centred @ (vectors * kept @ vectors.T), 0.0, 0.0
+        for i in range(rows):
+            for t in range(columns):
+                new[i, t] += of_rows[i] + of_columns[t]
+                backwards += (ahead[i, t] - new[i, t]) * (new[i, t] - fitted[i, t])
+                moved += (new[i, t] - fitted[i, t]) ** 2
+        since_restart = 0 if backwards > 0 else since_restart + 1
+        fitted, ahead = new, new + since_restart / (since_restart + 3) * (new - fitted)
+        if moved <= enough:
             break
-    return plain + fitted
+    return fitted
 
 
 def choose_penalty(panel: Panel) -> float:
