@@ -6,8 +6,9 @@ import pytest
 
 import studyspec as ss
 from studyspec.results.intervals import VarianceMethod
-from studyspec.strategies.synthetic.placebos import Yardstick, placebo_interval
+from studyspec.strategies.synthetic.placebos import placebo_interval, placebo_intervals
 from studyspec.strategies.synthetic.refits import Refits
+from studyspec.strategies.synthetic.scales import Yardstick, forecast_squares
 
 ESTIMATORS = ["synthetic-control", "synthetic-did", "matrix-completion"]
 
@@ -107,3 +108,63 @@ def test_every_donors_weight_is_exported():
     assert (weights[0], weights[4]) == (0, 1)
     weights[4] = 0
     assert (outcomes[4] - weights @ outcomes)[9:].mean() == pytest.approx(result["main"].estimate)
+
+
+def rules(found):
+    return {each["rule"]: each["width_ratio"] for each in found["adjustments"]}
+
+
+def lasting(rng, shape, correlation):
+    noise = rng.normal(size=shape)
+    for period in range(1, shape[-1]):
+        noise[..., period] = (
+            correlation * noise[..., period - 1] + (1 - correlation**2) ** 0.5 * noise[..., period]
+        )
+    return noise
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_an_area_that_happened_to_be_quiet_is_given_the_placebos_scale(estimator):
+    row, column = np.divmod(np.arange(64), 8)
+    outcomes, area = np.random.default_rng(7).normal(size=(64, 9)), (row < 3) & (column < 4)
+    quiet = outcomes.copy()
+    quiet[area, :6] /= 4
+    usual, found = (
+        main(
+            long(each, np.flatnonzero(area), 6, lon=30 + column / 10, lat=1 + row / 10),
+            estimator,
+            location={"x": "lon", "y": "lat"},
+        )
+        for each in (outcomes, quiet)
+    )
+    assert rules(found)["area-scale"] > 1.5
+    assert 0.6 < width(found) / width(usual) < 1.2
+    assert "area-scale" not in rules(main(long(quiet, np.flatnonzero(area), 6), estimator))
+
+
+def test_the_forecast_of_a_squared_gap_is_right_on_average():
+    rng = np.random.default_rng(8)
+    gaps = np.array([5 + lasting(rng, (16,), correlation) for correlation in rng.random(400)])
+    gaps -= gaps[:, :12].mean(axis=1, keepdims=True)
+    forecasts = np.array([forecast_squares(each[:12], np.ones(4, bool)) for each in gaps])
+    squares = np.c_[gaps[:, 12:], gaps[:, 12:].mean(axis=1)] ** 2
+    assert (squares / forecasts).mean(axis=0) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("size", "correlation", "widening"),
+    [(1, 0, (1, 1.06)), (4, 0.6, (1.15, 1.6))],
+    ids=["ordinary", "lasting"],
+)
+def test_noise_beyond_the_donors_is_as_lasting_as_its_own_history_says(size, correlation, widening):
+    rng, refits = np.random.default_rng(9), Refits([], 40, VarianceMethod(name="placebo"), distinct=True)
+    covered, ratios = [], []
+    for _ in range(300):
+        noise = np.vstack([size * lasting(rng, (16,), correlation), rng.normal(size=(40, 16))])
+        noise -= noise[:, :12].mean(axis=1, keepdims=True)
+        gaps = np.c_[noise, np.full((41, 8), np.nan), noise[:, 12:].mean(axis=1)]
+        found = placebo_intervals(gaps, noise[:, :12].var(axis=1), refits, 0.95, in_levels=False)[-1]
+        covered.append(found.conf_low < 0 < found.conf_high)
+        ratios.append(np.prod([each.width_ratio for each in found.adjustments]))
+    assert 0.915 < np.mean(covered) < 0.985
+    assert widening[0] < np.mean(ratios) < widening[1]

@@ -20,7 +20,7 @@ from studyspec.stats.variance.interval import Interval, adjusted, t_interval
 from studyspec.strategies.synthetic.arrange import REGISTERED, UNIT_NAMES, arrange
 from studyspec.strategies.synthetic.matrix_completion import choose_penalty, fitted_rank, impute, unpenalised
 from studyspec.strategies.synthetic.panel import Arranged, Imputer, Panel, Synthesis, by_event_time
-from studyspec.strategies.synthetic.placebos import measure, placebo_interval
+from studyspec.strategies.synthetic.placebos import placebo_intervals
 from studyspec.strategies.synthetic.refits import Refits, jackknife_error, plan_refits
 from studyspec.strategies.synthetic.results import (
     CovariateMatch,
@@ -28,6 +28,7 @@ from studyspec.strategies.synthetic.results import (
     SyntheticGap,
     SyntheticPath,
 )
+from studyspec.strategies.synthetic.scales import own_noise
 from studyspec.strategies.synthetic.vintages import by_vintage
 from studyspec.strategies.synthetic.weights import match_changes, weigh_donors
 
@@ -84,10 +85,16 @@ def _fit(design: Design, arranged: Arranged, imputer: Imputer, benchmark: Impute
     syntheses = [imputer(panel) for panel in panels]
     every = np.array([_gaps(panel, each.untreated) for panel, each in zip(panels, syntheses, strict=True)])
     gaps, count, in_levels = every[0], every.shape[1] // 2, syntheses[0].period_weights is None
-    intervals = _intervals(panels, every, refits, level, in_levels)
+    method_of = (
+        partial(placebo_intervals, noise=own_noise(panels), in_levels=in_levels)
+        if refits.placebo
+        else _jackknifed
+    )
+    intervals_from = partial(method_of, refits=refits, level=level)
+    intervals = intervals_from(every)
     found = intervals[-1]
     if not design.brief:
-        found = _with_repair(found, panels, syntheses, refits, level)
+        found = _with_repair(found, panels, syntheses, intervals_from)
     if not refits.placebo:
         bias = np.abs(gaps - _gaps(arranged.panel, benchmark(arranged.panel).untreated))[count:]
         method = refits.method.model_copy(update={"bias_allowance": float(bias[-1])})
@@ -136,20 +143,18 @@ def _gaps(panel: Panel, untreated: np.ndarray) -> np.ndarray:
     return by_event_time(panel, panel.outcomes[panel.treated] - untreated)
 
 
-def _intervals(
-    panels: list[Panel], every: np.ndarray, refits: Refits, level: float, in_levels: bool
-) -> list[Interval]:
+def _jackknifed(gaps: np.ndarray, refits: Refits, level: float) -> list[Interval]:
     """For each event time from 0 on, and then the ATT, from the gaps of the sample and of its refits."""
-    before, after = np.hsplit(every, [every.shape[1] // 2])
-    if refits.placebo:
-        yardstick = measure(panels, before, in_levels)
-        return [placebo_interval(effects, yardstick, refits, level) for effects in after.T]
+    after = gaps[:, gaps.shape[1] // 2 :]
     pairs = zip(after[0], jackknife_error(after[1:]), strict=True)
     return [t_interval(estimate, error, refits.df, level, refits.method) for estimate, error in pairs]
 
 
 def _with_repair(
-    found: Interval, panels: list[Panel], syntheses: list[Synthesis], refits: Refits, level: float
+    found: Interval,
+    panels: list[Panel],
+    syntheses: list[Synthesis],
+    intervals_from: Callable[[np.ndarray], list[Interval]],
 ) -> Interval:
     """Records what taking the most even of several exact fits did. The first panel is the sample, the rest refits."""
     repaired = [each.unrepaired is not None for each in syntheses]
@@ -161,10 +166,10 @@ def _with_repair(
             for panel, each in zip(panels, syntheses, strict=True)
         ]
     )
-    without = _intervals(panels, effects, refits, level, in_levels=True)[-1]
+    without = intervals_from(effects)[-1]
     description = (
         f"The donors matched the earlier periods exactly in {'the sample and in ' if repaired[0] else ''}"
-        f"{sum(repaired[1:])} of {len(refits.panels)} refits, so studyspec's own rule took the most even of the "
+        f"{sum(repaired[1:])} of {len(panels) - 1} refits, so studyspec's own rule took the most even of the "
         "weights that do."
     )
     return adjusted(without, found, "even-weights", description)

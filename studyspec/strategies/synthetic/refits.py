@@ -24,6 +24,8 @@ class Refits:
     method: VarianceMethod
     distinct: bool = False
     """They are placebos, and no donor stands in twice."""
+    areas: bool = False
+    """They are placebos for several treated units that lie together."""
 
     @property
     def placebo(self) -> bool:
@@ -88,7 +90,8 @@ def _placebos(arranged: Arranged, groups: Groups, able: np.ndarray) -> Refits:
     shared /= np.sqrt(np.outer(shared.diagonal(), shared.diagonal()))
     df = len(panels) ** 2 / (shared**2).sum()
     method = _method("placebo", groups.kind, len(panels), arranged)
-    return Refits(panels, float(df), method, distinct=bool(members.sum(axis=0).max() == 1))
+    areas = groups.kind == "areas" and np.bincount(groups.codes[panel.treated]).max() > 1
+    return Refits(panels, float(df), method, bool(members.sum(axis=0).max() == 1), bool(areas))
 
 
 def _method(name: str, kind: str, refits: int, arranged: Arranged) -> VarianceMethod:
