@@ -24,12 +24,10 @@ from studyspec.spec.plan import Plan
 
 _LIBRARIES = """
     studyspec numpy scipy pandas duckdb formulaic networkx numba pyfixest rasterio pyproj shapely mapie esda sklearn
-    diff_diff
 """
 """Those that can change a number. Any extra that was loaded is recorded too, since a rerun needs it."""
 _DISTRIBUTIONS = {
     "sklearn": "scikit-learn",
-    "diff_diff": "diff-diff",
     "causallearn": "causal-learn",
     "ppi_py": "ppi-python",
 }
