@@ -157,7 +157,8 @@ def test_the_forecast_of_a_squared_gap_is_right_on_average():
     ids=["ordinary", "lasting"],
 )
 def test_noise_beyond_the_donors_is_as_lasting_as_its_own_history_says(size, correlation, widening):
-    rng, refits = np.random.default_rng(9), Refits([], 40, VarianceMethod(name="placebo"), distinct=True)
+    rng = np.random.default_rng(9)
+    refits = Refits([], 40, VarianceMethod(name="placebo"), distinct=True, several=True)
     covered, ratios = [], []
     for _ in range(300):
         noise = np.vstack([size * lasting(rng, (16,), correlation), rng.normal(size=(40, 16))])
@@ -168,3 +169,11 @@ def test_noise_beyond_the_donors_is_as_lasting_as_its_own_history_says(size, cor
         ratios.append(np.prod([each.width_ratio for each in found.adjustments]))
     assert 0.915 < np.mean(covered) < 0.985
     assert widening[0] < np.mean(ratios) < widening[1]
+
+
+def test_one_treated_unit_is_judged_by_its_placebos_alone():
+    rng = np.random.default_rng(10)
+    outcomes = rng.normal(size=(30, 16))
+    outcomes[:2] += np.linspace(0, 12, 16)
+    assert "excess-noise" in rules(main(long(outcomes, [0, 1], 12)))
+    assert not rules(main(long(outcomes[1:], [0], 12)))

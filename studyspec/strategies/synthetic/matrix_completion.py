@@ -64,9 +64,8 @@ def complete(
     plain = _two_way(outcomes, known)
     residual = np.where(known, outcomes - plain, 0)
     first = np.zeros_like(plain) if start is None else start - plain
-    turn = (
-        np.transpose if len(plain) < plain.shape[1] else np.asarray
-    )  # so that the cross-product is the smaller
+    # With the longer side down, the cross-product is the smaller one.
+    turn = np.transpose if len(plain) < plain.shape[1] else np.asarray
     arrays = (np.ascontiguousarray(turn(each)) for each in (residual, known, first))
     return plain + turn(_threshold(*arrays, float(penalty), tolerance**2 * (residual**2).sum()))
 

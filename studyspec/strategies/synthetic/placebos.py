@@ -46,7 +46,7 @@ def placebo_intervals(
     plain = measure(before, noise, in_levels)
     shared = for_areas(plain, np.isfinite(before[0]).sum()) if refits.areas else plain
     yardsticks = [shared] * after.shape[1]
-    if not in_levels:
+    if refits.several and not in_levels:
         forecasts = forecast_squares(before[0], np.isfinite(after[0, :-1]))
         yardsticks = [for_excess_noise(shared, *pair) for pair in zip(after.T, forecasts, strict=True)]
     *by_time, last = (

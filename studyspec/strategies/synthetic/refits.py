@@ -24,8 +24,10 @@ class Refits:
     method: VarianceMethod
     distinct: bool = False
     """They are placebos, and no donor stands in twice."""
+    several: bool = False
+    """They are placebos for more than one treated unit."""
     areas: bool = False
-    """They are placebos for several treated units that lie together."""
+    """Some of those lie together."""
 
     @property
     def placebo(self) -> bool:
@@ -90,8 +92,14 @@ def _placebos(arranged: Arranged, groups: Groups, able: np.ndarray) -> Refits:
     shared /= np.sqrt(np.outer(shared.diagonal(), shared.diagonal()))
     df = len(panels) ** 2 / (shared**2).sum()
     method = _method("placebo", groups.kind, len(panels), arranged)
-    areas = groups.kind == "areas" and np.bincount(groups.codes[panel.treated]).max() > 1
-    return Refits(panels, float(df), method, bool(members.sum(axis=0).max() == 1), bool(areas))
+    return Refits(
+        panels,
+        float(df),
+        method,
+        distinct=bool(members.sum(axis=0).max() == 1),
+        several=bool(panel.treated.sum() > 1),
+        areas=groups.kind == "areas" and bool(np.bincount(groups.codes[panel.treated]).max() > 1),
+    )
 
 
 def _method(name: str, kind: str, refits: int, arranged: Arranged) -> VarianceMethod:
