@@ -312,3 +312,21 @@ def test_archives_are_listed_and_probed(provider, cli, tmp_path):
     code, said = cli("archives", "worldcover", "mapbiomas", "--probe", "--endpoint", provider.url)
     assert code == 1 and "ok     esa-worldcover: 1 scene; read a pixel" in said and "FAILED mapbiomas" in said
     assert not (tmp_path / "studyspec_cache").exists()
+
+
+@pytest.mark.parametrize(
+    ("sensor", "band"),
+    [
+        ("hansen-gfc", "lossyear"),
+        ("hansen-gfc", "treecover2000"),
+        ("jrc-tmf", "deforestation_year"),
+        ("viirs-dnb", "radiance"),
+        ("dmsp-ols", "lights"),
+        ("chirps", "precipitation"),
+    ],
+)
+def test_zero_is_no_loss_light_or_rain_though_a_file_calls_it_missing(tmp_path, sensor, band):
+    write(tmp_path / "a.tif", np.tile(np.uint8([5, 0, 0, 0]), (12, 3)), nodata=0)
+    scenes = {"sensor": sensor, "bands": [band], "resolution": "30 m", "patch": "4 px"}
+    assert values(tmp_path, centres((5.5, 5.5)), scenes, f"{band} == 5") == [0.25]
+    assert values(tmp_path, centres((5.5, 5.5)), scenes | {"nodata": 0}, f"{band} == 5") == [1]

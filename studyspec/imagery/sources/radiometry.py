@@ -90,7 +90,8 @@ def _band(entry: Imagery, name: str, asset: Asset, header: ReadHeader, is_flag: 
     elif _is_divisor(scale, asset, preset):
         scale = 1 / scale
     fills = (raster.nodata[index], asset.nodata, preset.nodata if preset else None)
-    nodata = next((fill for fill in fills if fill is not None), None)
+    unstated = (None, 0) if preset and preset.zero_is_data else (None,)
+    nodata = next((fill for fill in fills if fill not in unstated), None)
     if not (entry.declares_classes(name) or (is_flag and scale == 1)):
         scale, shift = entry.scale or scale, shift if entry.offset is None else entry.offset
     if entry.nodata is not None:

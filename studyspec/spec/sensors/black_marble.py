@@ -8,8 +8,8 @@ SENSORS = (
     Sensor(
         "black-marble",
         (
-            Band("radiance", ("NearNadir_Composite_Snow_Free", "lights")),
-            Band("all_angle", ("AllAngle_Composite_Snow_Free",)),
+            Band("radiance", ("NearNadir_Composite_Snow_Free", "lights"), zero_is_data=True),
+            Band("all_angle", ("AllAngle_Composite_Snow_Free",), zero_is_data=True),
             Band("nights", ("NearNadir_Composite_Snow_Free_Num",)),
             Band("quality", ("NearNadir_Composite_Snow_Free_Quality",), classes=True),
         ),

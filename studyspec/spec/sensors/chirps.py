@@ -7,7 +7,7 @@ from studyspec.spec.sensors.records import Band, Sensor
 SENSORS = (
     Sensor(
         "chirps",
-        (Band("precipitation", ("precip", "rainfall"), nodata=-9999),),
+        (Band("precipitation", ("precip", "rainfall"), nodata=-9999, zero_is_data=True),),
         resolution=5566,
         revisit=1,
         start=date(1981, 1, 1),

@@ -1,4 +1,4 @@
-"""Global Forest Change (Hansen et al. 2013). A `lossyear` of zero is no loss, and so is data."""
+"""Global Forest Change (Hansen et al. 2013)."""
 
 from datetime import date
 
@@ -8,9 +8,9 @@ SENSORS = (
     Sensor(
         "hansen-gfc",
         (
-            Band("treecover2000", ("treecover",)),
-            Band("lossyear", classes=True, year_zero=2000),
-            Band("gain", classes=True),
+            Band("treecover2000", ("treecover",), zero_is_data=True),
+            Band("lossyear", zero_is_data=True, classes=True, year_zero=2000),
+            Band("gain", zero_is_data=True, classes=True),
             Band("datamask", classes=True),
         ),
         resolution=30,

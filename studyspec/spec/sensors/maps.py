@@ -11,7 +11,7 @@ def _yearly(name: str, band: Band, resolution: float, first: int) -> Sensor:
 
 
 _WORLDCOVER = _yearly("esa-worldcover", Band("landcover", ("map",), nodata=0, classes=True), 10, 2020)
-_POPULATION = Band("population", ("ppp", "pop"), nodata=-99999)
+_POPULATION = Band("population", ("ppp", "pop"), nodata=-99999, zero_is_data=True)
 
 SENSORS = (
     replace(
@@ -24,8 +24,8 @@ SENSORS = (
     Sensor(
         "jrc-tmf",
         (
-            Band("deforestation_year", ("DeforestationYear",), classes=True),
-            Band("degradation_year", ("DegradationYear",), classes=True),
+            Band("deforestation_year", ("DeforestationYear",), zero_is_data=True, classes=True),
+            Band("degradation_year", ("DegradationYear",), zero_is_data=True, classes=True),
         ),
         resolution=30,
         revisit=365,

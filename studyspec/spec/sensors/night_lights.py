@@ -1,20 +1,19 @@
-"""Night lights: VIIRS in nW/cm²/sr, DMSP-OLS from 0 to 63, and series that join the two.
-
-Zero is darkness, and so is data.
-"""
+"""Night lights: VIIRS in nW/cm²/sr, DMSP-OLS from 0 to 63, and series that join the two."""
 
 from dataclasses import replace
 from datetime import date
+from functools import partial
 
 from studyspec.spec.sensors.records import Band, Break, Sensor
 
+_light = partial(Band, zero_is_data=True)
 _AVERAGES = ("average_masked", "average", "median_masked", "median")
 _VIIRS = Sensor(
     "viirs-dnb",
     (
-        Band("radiance", ("avg_rad", "avg_rade9h", "avg_rade9", "lights"), stands_for=_AVERAGES),
-        *map(Band, (*_AVERAGES, "minimum", "maximum", "cf_cvg", "cvg")),
-        Band("lit_mask", classes=True),
+        _light("radiance", ("avg_rad", "avg_rade9h", "avg_rade9", "lights"), stands_for=_AVERAGES),
+        *map(_light, (*_AVERAGES, "minimum", "maximum", "cf_cvg", "cvg")),
+        _light("lit_mask", classes=True),
     ),
     resolution=464,
     revisit=28,
@@ -29,10 +28,10 @@ _VIIRS = Sensor(
 _DMSP = Sensor(
     "dmsp-ols",
     (
-        Band("lights", ("stable_lights", "stable_lights.avg_vis", "stable_lights_avg_vis"), nodata=255),
-        Band("intercal", ("intercal.stable_lights", "intercal.stable_lights.avg_vis"), nodata=255),
-        *(Band(name, nodata=255) for name in ("avg_vis", "avg_lights_x_pct", "pct_lights")),
-        Band("cf_cvg"),
+        _light("lights", ("stable_lights", "stable_lights.avg_vis", "stable_lights_avg_vis"), nodata=255),
+        _light("intercal", ("intercal.stable_lights", "intercal.stable_lights.avg_vis"), nodata=255),
+        *(_light(name, nodata=255) for name in ("avg_vis", "avg_lights_x_pct", "pct_lights")),
+        _light("cf_cvg"),
     ),
     resolution=928,
     revisit=365,

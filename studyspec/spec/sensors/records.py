@@ -14,6 +14,8 @@ class Band:
     """With ``offset``, turns stored whole numbers into physical units."""
     offset: float = 0.0
     nodata: float | None = None
+    zero_is_data: bool = False
+    """Zero is its commonest value, such as no loss, also where a file or a catalogue gives zero as its fill value."""
     classes: bool = False
     """Its values are codes or bit flags, which are never averaged."""
     squared: bool = False
