@@ -160,6 +160,14 @@ def test_a_year_that_the_layer_does_not_show_is_refused(tmp_path, first, asked):
     assert asked in message and "from 1 to 23" in message
 
 
+@pytest.mark.parametrize(
+    "test", ["lossyear >= year", "lossyear >= 2010", "2010 > lossyear", "lossyear == 24"]
+)
+def test_a_whole_year_or_a_later_one_is_refused_in_any_comparison(tmp_path, test):
+    node = {"v": direct(f"lossyear == 0 | {test}", "area")}
+    assert "from 1 to 23" in refusal(forest(tmp_path), panel(), HANSEN, node, **PANEL).message
+
+
 def test_an_area_of_percentages_is_refused(tmp_path):
     finding = refusal(forest(tmp_path), panel(), HANSEN, {"v": direct("treecover2000", "area")}, **PANEL)
     assert "some pixel has 64" in finding.message

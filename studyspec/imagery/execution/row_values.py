@@ -24,7 +24,9 @@ from studyspec.imagery.pixels.measures import DirectMeasure
 from studyspec.imagery.sources.catalogue import Catalogue
 from studyspec.spec.direct import Direct
 from studyspec.spec.expression import parse_expression
-from studyspec.spec.syntax import Chain, Tree, Variable, walk
+from studyspec.spec.syntax import Chain, Constant, Tree, Variable, walk
+
+_TESTS = [(operator,) for operator in ("==", "!=", "<", "<=", ">", ">=")]
 
 
 def row_parts(catalogue: Catalogue, *expressions: str | None) -> dict[str, Tree]:
@@ -40,25 +42,36 @@ def on_table(part: Tree, table: pd.DataFrame, at: KeyPath) -> np.ndarray:
 def refuse_years_not_shown(
     catalogue: Catalogue, direct: Direct, columns: Mapping[str, np.ndarray], at: KeyPath
 ) -> None:
-    """In a layer of years, a later year would seem to have no event, and its year zero to be one everywhere."""
+    """In a layer of years, a later year would seem to have no event, and its year zero to be one everywhere.
+
+    A year that is not counted from the layer's zero, as in `lossyear >= 2010`, is later than all.
+    """
     sensor = catalogue.entry.preset
     if not (sensor and sensor.edition and direct.value):
         return
     names = " ".join(raster.name for scene in catalogue.scenes for raster in scene.rasters)
     editions = re.findall(r"[0-9]{4}", " ".join(re.findall(sensor.edition, names, re.IGNORECASE)))
     parts = list(walk(over_pixels(direct.value, catalogue.columns)))
-    for test in (part for part in parts if isinstance(part, Chain) and part.operators == ("==",)):
-        for layer, row in (test.operands, test.operands[::-1]):
+    for test in (part for part in parts if isinstance(part, Chain) and part.operators in _TESTS):
+        for layer, other in (test.operands, test.operands[::-1]):
             band = sensor.band(layer.name) if isinstance(layer, Variable) else None
-            if not (band and band.year_zero and isinstance(row, Variable) and row.name in columns):
+            if not (band and band.year_zero):
                 continue
             last = int(min(editions)) - band.year_zero if editions else 99
-            asked, guarded = columns[row.name], parts.count(layer) > 1
-            if (outside := (asked > last) | ((asked == 0) & (not guarded))).any():
+            if isinstance(other, Variable) and other.name in columns:
+                asked, what, where = columns[other.name], f"`{other.name}`", " in some rows"
+                unshown = (asked > last) | ((asked == 0) & (parts.count(layer) == 1))
+            elif isinstance(other, Constant) and not isinstance(other.value, str):
+                asked, what, where = np.array([other.value]), "the year that is tested", ""
+                unshown = (asked > last) & (asked < 100)
+            else:
+                continue
+            uncounted = (asked >= band.year_zero) & (asked < band.year_zero + 100)
+            if (outside := uncounted | (unshown & (test.operators == ("==",)))).any():
                 raise invalid_study(
-                    f"`{row.name}` is {asked[outside][0]:g} in some rows, but the years in `{band.name}` run from 1"
+                    f"{what} is {asked[outside][0]:g}{where}, but the years in `{band.name}` run from 1"
                     f"{f' to {last}' if editions else ''}, counted from {band.year_zero}, and 0 is no event",
-                    f"Compare it with `year - {band.year_zero}`, and keep the panel to the years that it shows.",
+                    f"Compare it with `year - {band.year_zero}`, and keep to the years that it shows.",
                     at,
                 )
 
