@@ -133,7 +133,8 @@ def test_black_marble_is_placed_scaled_and_read_offline(
     def listing(request):
         if "/details" in request.path:
             name = names[int(parse_qs(urlsplit(request.path).query)["page"][0]) - 1]
-            return 200, {"content": [{"downloadsLink": f"{provider.url}/{name}"}], "n_pages": 2}
+            links = [f"{provider.url}/{own}" for own in (name, "VNP46A4.A2020001.h21v09.001.2026.h5")]
+            return 200, {"content": [{"downloadsLink": link} for link in links], "n_pages": 2}
 
     table = pd.DataFrame({"x": [30.001, 32.508], "y": [9.999, 1.492]})
     entry = at_home("black-marble", window={"start": 2020, "end": 2020})

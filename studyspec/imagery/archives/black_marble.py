@@ -55,18 +55,20 @@ def _links(
 
 
 def scenes_of_laads(spec: FromArchive, layout: Laads, query: SceneQuery, access: Access) -> list[ListedScene]:
-    """Of a tile that was processed twice, the later."""
+    """Only files whose names have the version. Of a tile that was processed twice, the later."""
     sensor, (first, last), boxes = query.entry.preset, query.days, query.boxes()
     assert sensor is not None
     if last is None:
         message = f"`{spec.archive}` is still being added to, so `{query.at[1]}` needs a `window` with an end"
         raise invalid_study(message, at=(*query.at[:-1], "window"))
     url, days = below(spec, "api/v2/content/details"), f"{first or sensor.start}..{last}"
-    wanted = {"products": layout.product, "archiveSet": spec.release.path, "temporalRanges": days}
+    wanted = {"products": layout.product, "temporalRanges": days}
+    wanted |= dict.fromkeys(("archiveSet", "archiveSets"), spec.release.path)  # its clients use either
     links = kept_answer(url, (wanted, boxes), access, lambda kept: _links(url, wanted, boxes, access, kept))
     scenes = {}
     for link in sorted(links, key=lambda link: link.rpartition("/")[2]):
-        if (named := _NAME.fullmatch(name := link.rpartition("/")[2])) and name.startswith(layout.product):
+        named = _NAME.fullmatch(name := link.rpartition("/")[2])
+        if named and name.startswith(layout.product) and f".{spec.release.name:0>3}." in name:
             start = date(int(named[1]), 1, 1) + timedelta(int(named[2]) - 1)
             month = start.month if layout.monthly else 12
             span = Span(start, date(start.year, month, monthrange(start.year, month)[1]))
