@@ -11,6 +11,7 @@ from studyspec.errors import StudyError, StudyspecError
 from studyspec.imagery.archives import planetary_computer
 from studyspec.imagery.archives.patterns import tile_names
 from studyspec.imagery.sources import remote
+from studyspec.imagery.sources.remote_files import bytes_of, forget_pieces, open_remote, remote_folder
 from studyspec.spec.archives import archives
 from studyspec.spec.imagery import Imagery
 from studyspec.spec.validation import validate
@@ -171,9 +172,26 @@ def test_a_login_page_is_no_raster_and_is_not_kept(tmp_path, provider, first_byt
     assert values(tmp_path, table, scenes, crs=WGS84) == [cover[511, 0]]
 
 
-def test_damaged_pieces_are_fetched_again_and_a_changing_file_is_never_mixed(tmp_path, provider):
-    from studyspec.imagery.sources.remote_files import bytes_of, forget_pieces, open_remote, remote_folder
+@pytest.mark.parametrize("reply", [LOGIN, b'{"error": "log in"}', "Connexion demandée\r\n".encode()])
+def test_a_message_sent_as_a_success_does_not_spoil_the_cache(tmp_path, provider, reply):
+    scenes, table = hansen(provider, "10N_030E", 50, 30, 10), points((35, 5))
+    assert values(tmp_path, table, scenes, crs=WGS84) == [50]
+    provider.fault = lambda request: (200, reply)
+    with pytest.raises(StudyspecError, match="such as a login page"):
+        read(tmp_path, table, scenes, crs=WGS84)
+    provider.stop()
+    assert values(tmp_path, table, scenes, "2 * treecover2000", crs=WGS84) == [100]
 
+
+def test_an_ascii_grid_is_the_one_text_that_is_a_raster(tmp_path, provider):
+    provider.folder.mkdir()
+    (provider.folder / "a").write_bytes(
+        grid := b"NCOLS 1\nnrows 1\nxllcorner 1\nyllcorner 1\ncellsize 1\n0\n"
+    )
+    assert open_remote(f"{provider.url}/a").size == len(grid)
+
+
+def test_damaged_pieces_are_fetched_again_and_a_changing_file_is_never_mixed(tmp_path, provider):
     provider.folder.mkdir()
     (provider.folder / "a").write_bytes(content := noise(100_000).tobytes())
     file, rng = open_remote(f"{provider.url}/a"), np.random.default_rng(0)
@@ -230,6 +248,18 @@ def test_a_file_on_azure_is_signed_with_its_own_container_until_the_token_expire
     monkeypatch.setattr(planetary_computer.time, "time", lambda: now + 3570)
     assert sign(url, {})[0].endswith("secret1") and provider.requests[0][0].endswith("/account/box")
     assert sign("https://example.org/a.tif", {})[0] == "https://example.org/a.tif"
+
+
+@pytest.mark.parametrize(("added", "blocks"), [(0, 2), (1000, 6)])
+def test_few_blocks_are_fetched_to_settle_the_sentinel_2_offset(tmp_path, provider, added, blocks):
+    red = noise(2048, 2048) + 300 + added
+    write(provider.folder / "red.tif", red, tiled=True)
+    write(provider.folder / "scl.tif", np.full(red.shape, 4, "uint8"), tiled=True, compress="deflate")
+    files, facts = {"red": "red.tif", "scl": "scl.tif"}, {"s2:processing_baseline": "05.00"}
+    provider.add_item("a", "sentinel-2-l2a", "2023-01-01", files, **facts)
+    found = values(tmp_path, centres((2000, 2000)), entry(provider, "sentinel-2"), "red")
+    assert found == pytest.approx([(red[2000, 2000] - added) / 1e4])
+    assert provider.sent // (2 * 256**2) == blocks
 
 
 def test_hls_takes_the_matched_infrared_of_both_satellites(tmp_path, provider):

@@ -1,6 +1,7 @@
 """Earth Engine, on a stand-in. Its real client has a dummy login, and gets its tokens from the stand-in."""
 
 import json
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -193,9 +194,38 @@ def test_hours_are_summed_and_months_without_an_end_are_months(tmp_path, engine)
         engine.add(f"MONTHLY/{month}", {"rain": full(month, "float32")}, f"2020-0{month}-01")
     window = {"start": "2020-01-01", "end": "2020-03-15"}
     assert values(tmp_path, POINT, entry("MONTHLY", window=window, composite="max"), "rain") == [2]
+    assert values(tmp_path, POINT, entry("MONTHLY", window={"start": "2020-01", "end": "2020-01"})) == [1]
     for model in "ab":
         engine.add(f"MODELS/{model}", {"rain": full(1, "float32")}, "2020-05-02")
     assert "same ground at the same time" in refusal(tmp_path, POINT, entry("MODELS")).message
+
+
+@pytest.mark.parametrize(("hour", "first"), [(6, 2), (12, 2), (18, 1)])
+def test_a_day_that_starts_at_another_hour_is_one_day(tmp_path, engine, hour, first):
+    for day in range(1, 8):
+        ends = (f"2020-05-0{own}T{hour:02}:00:00" for own in (day, day + 1))
+        engine.add(f"{OWN}/{day}", {"rain": full(day, "float32")}, *ends)
+    window = {"start": "2020-05-02", "end": "2020-05-04"}
+    for composite, expected in {"sum": 3 * first + 3, "mean": first + 1}.items():
+        assert values(tmp_path, POINT, entry(OWN, window=window, composite=composite)) == [expected]
+
+
+def test_bytes_may_be_land_cover_and_are_not_averaged(tmp_path, engine):
+    stripes = np.tile(np.uint8([10, 90]), (16, 8))
+    engine.add(OWN, {"cover": stripes, "other": stripes, "height": stripes.astype("uint16")})
+    assert values(tmp_path, POINT, entry(OWN, resolution="60 m"), "cover")[0] in (10, 90)
+    assert values(tmp_path, POINT, entry(OWN, resolution="60 m"), "height") == [50]
+
+
+def test_what_a_run_reads_from_the_cache_is_not_pruned_as_unused(tmp_path, engine, provider, cli):
+    engine.add(OWN, {"a": full(3)})
+    assert values(tmp_path, POINT, entry(OWN)) == [3]
+    provider.stop()
+    for path in (tmp_path / "studyspec_cache").rglob("*"):
+        os.utime(path, (0, 0))
+    assert values(tmp_path, POINT, entry(OWN)) == [3]
+    assert cli("cache", "earth-engine", "--prune", "--older-than", 30)[0] == 0
+    assert values(tmp_path, POINT, entry(OWN), "2 * a") == [6]
 
 
 def test_nothing_is_asked_without_a_login_a_project_and_consent(tmp_path, engine, provider, monkeypatch):

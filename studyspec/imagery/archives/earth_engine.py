@@ -40,11 +40,14 @@ def asset_name(identifier: str) -> str:
 
 
 def _filters(query: SceneQuery) -> Iterator[str]:
-    """One for each box. Earth Engine joins corners by great circles, so a box is widened by as much as they bow."""
+    """One for each box. Earth Engine joins corners by great circles, so a box is widened by as much as they bow.
+
+    A day more is listed at each end: a day may start on the evening before, and February tells January from a year.
+    """
     (first, last), sensor, times = query.days, query.entry.preset, []
     if not sensor or sensor.dated:
-        times += [f'startTime >= "{first}T00:00:00Z"'] if first else []
-        times += [f'startTime < "{last + DAY}T00:00:00Z"'] if last and last < date.max else []
+        times += [f'startTime >= "{first - DAY}T00:00:00Z"'] if first and first > date.min else []
+        times += [f'startTime < "{last + 2 * DAY}T00:00:00Z"'] if last and last < date.max - DAY else []
     for west, south, east, north in query.boxes():
         step = max((east - west) / 8, (north - south) / 8, 1)
         bow = step**2 / 900
@@ -88,14 +91,18 @@ def _images(spec: FromArchive, identifier: str, query: SceneQuery, access: Acces
     return dict(sorted(kept_answer(below(spec, path), filters, access, ask).items()))
 
 
-def _stored_type(described: Json) -> str:
-    """One with a number to spare for masked pixels, which a byte has not. JSON leaves out an end that is zero."""
+def _stored_type(described: Json) -> tuple[str, bool]:
+    """One with a number to spare for masked pixels, which a byte has not; and whether the values are bytes.
+
+    JSON leaves out an end that is zero.
+    """
     if described["precision"] in ("FLOAT", "DOUBLE"):
-        return "float32" if described["precision"] == "FLOAT" else "float64"
+        return "float32" if described["precision"] == "FLOAT" else "float64", False
     ends = described.get("range", {"min": -np.inf})
     low, high = float(ends.get("min", 0)), float(ends.get("max", 0))
     kinds = ("uint16", "int16", "int32", "uint32")
-    return next((own for own in kinds if np.iinfo(own).min <= low and high <= np.iinfo(own).max), "int64")
+    fitting = (own for own in kinds if np.iinfo(own).min <= low and high <= np.iinfo(own).max)
+    return next(fitting, "int64"), high - low < 256
 
 
 def _assets(spec: FromArchive, name: str, image: Json, query: SceneQuery, access: Access) -> dict[str, Asset]:
@@ -107,7 +114,7 @@ def _assets(spec: FromArchive, name: str, image: Json, query: SceneQuery, access
             crs = "crsCode" if grid.get("crsCode") else "crsWkt"
             transform = Affine(*(grid["affineTransform"].get(key, 0) for key in AFFINE))
             shape = (grid["dimensions"]["height"], grid["dimensions"]["width"])
-            key = (_stored_type(band["dataType"]), (crs, grid[crs]), transform, shape)
+            key = (*_stored_type(band["dataType"]), (crs, grid[crs]), transform, shape)
             groups.setdefault(key, []).append(band["id"])
     if not groups:
         raise invalid_data(

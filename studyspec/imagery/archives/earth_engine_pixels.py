@@ -74,6 +74,8 @@ class EngineRaster:
     masks_zeros: bool
     bands: tuple[str, ...]
     dtype: str
+    widened: bool
+    """Its values are bytes, in a wider type that has a number to spare for masked pixels."""
     crs: tuple[str, str]
     """`crsCode` or `crsWkt`, and its value."""
     transform: Affine
@@ -148,7 +150,6 @@ class EngineRaster:
                 band[pixels[shown] != 1] = 0 if self.masks_zeros else self._missing[0]
             return bands
 
-        label(folder_of(self.url, self.image), self.url, self.access)
         return exchange(self.url, read, self.access, HEADERS, body)
 
     def _stored(self, block: Block, index: int) -> np.ndarray:
@@ -180,6 +181,7 @@ class EngineRaster:
         else:
             hint = "Export it to an asset with a `crs` that has an EPSG code."
             raise invalid_data(f"`{self.image}` is in `{text}`, which only Earth Engine knows", hint, at)
+        label(folder_of(self.url, self.image), self.url, self.access)
         return RasterHeader(
             asset.location,
             asset.name,
@@ -196,6 +198,7 @@ class EngineRaster:
             self.bands,
             address=self,
             valid=(self._missing[1],) * count,
+            widened=self.widened,
         )
 
     @contextmanager

@@ -64,7 +64,7 @@ def _events(selection: SceneSelection, measure: DirectMeasure) -> list[DirectMea
 
     first, *others = measure.channels
     stored = selection.catalogue.scenes[0].bands[first.band]
-    if not others and (first.classes or (stored.plain and stored.raster.dtype in ("uint8", "int8"))):
+    if not others and (first.classes or (stored.plain and stored.raster.of_bytes)):
         outcomes = measure.per_pixel({first: np.arange(-256, 2**16, dtype=np.float32)})
         if np.isin(outcomes, (0, 1)).all():
             return [replace(measure, reduce="mean")]

@@ -88,7 +88,10 @@ def channel(catalogue: Catalogue, band: str, tested: bool = False) -> Channel:
     classes = entry.declares_classes(band) or (stored.plain and tested)
     # A lone band of bytes is as likely land cover as a quantity, and sampling a quantity is still unbiased.
     doubtful = (
-        not preset and stored.plain and stored.raster.count == np.dtype(stored.raster.dtype).itemsize == 1
+        not preset
+        and stored.plain
+        and stored.raster.of_bytes
+        and (stored.raster.count == 1 or stored.raster.widened)
     )
     single = any(scene.bands[band].raster.dtype == "float32" for scene in catalogue.scenes)
     return Channel(band, classes, averaged=not (classes or doubtful), single=single)

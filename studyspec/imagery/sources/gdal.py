@@ -90,7 +90,8 @@ def _reading(location: str, name: str, at: KeyPath) -> Iterator[None]:
     except RasterioError as error:
         reason = str(error.__cause__ or error).splitlines()[0].replace(location, name)
         if is_remote(location):
-            raise StudyspecError(f"Cannot read {name}: {re.sub(r'/vsi[^ :,]*/', '', reason)}") from None
+            reason = re.sub(r"(/vsi[^ :,]*/)?\b[0-9a-f]{32}\b", "the file", reason)  # its name for GDAL
+            raise StudyspecError(f"Cannot read {name}: {reason}") from None
         hint = (
             "GeoTIFF, JPEG 2000, PNG, JPEG and ASCII grids are read. Convert others with `gdal_translate`."
             if "not recognized as" in reason

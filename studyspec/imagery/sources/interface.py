@@ -200,6 +200,8 @@ class RasterHeader:
     """The least and greatest stored value that is data, where the reader leaves the others in."""
     packed: bool = False
     """Its values are scaled to fill their type, so that only ``nodata`` is a fill value, and -9999 is not."""
+    widened: bool = False
+    """Its values are bytes, though its reader gives them in a wider type."""
 
     @property
     def count(self) -> int:
@@ -208,6 +210,10 @@ class RasterHeader:
     @property
     def whole_numbers(self) -> bool:
         return np.dtype(self.dtype).kind in "iu"
+
+    @property
+    def of_bytes(self) -> bool:
+        return self.widened or np.dtype(self.dtype).itemsize == 1
 
     @property
     def rotated(self) -> bool:

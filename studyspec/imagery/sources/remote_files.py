@@ -42,7 +42,8 @@ LONGEST = 2**22
 NEGLIGIBLE = 2**12
 """A gap of fewer bytes is fetched, to save a request."""
 DISK_FULL = "The cache's disk is full or read-only. Set STUDYSPEC_CACHE to another folder."
-_WEB_PAGE = re.compile(rb"(?is)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|script|meta|form|\?xml|!--)")
+_MESSAGE = re.compile(rb"(?i)(?!\s*(ncols|nrows|[xy]llc))[^\x00-\x08\x0e-\x1f]*")
+"""Text, which no raster is but an ASCII grid."""
 _PIECE = re.compile(r"([0-9]+)-([0-9]+)-([0-9a-f]{8})")
 
 
@@ -131,15 +132,15 @@ def _sent(reply: "Response") -> tuple[int, int | None]:
 
 
 def _runs(reply: "Response", url: str) -> Iterator[bytes]:
-    """The body in runs, of which a file's first is its opening. A web page is refused, whatever its status."""
+    """The body in runs, of which a file's first is its opening. Text is refused, whatever its status."""
     first = _sent(reply)[0] == 0
     run, wanted = bytearray(), OPENING if first else LONGEST
     for part in chain(reply.iter_content(4 * OPENING if first else LONGEST), [None]):
         run += part or b""
         while len(run) >= wanted or (part is None and run):
-            if first and _WEB_PAGE.match(run):
+            if first and _MESSAGE.fullmatch(run):
                 raise Unreadable(
-                    f"Cannot read {public(url)}: the server sent a web page in its place, such as a login page"
+                    f"Cannot read {public(url)}: the server sent text in its place, such as a login page"
                 )
             yield bytes(run[:wanted])
             del run[:wanted]
@@ -195,7 +196,9 @@ def kept_answer(url: str, asked: object, access: Access, ask: Callable[[bool], A
         answer = ask((folder / "answer").exists())
     except Unreachable:
         with suppress(OSError, zlib.error):
-            return json.loads(zlib.decompress((folder / "answer").read_bytes()))
+            answer = json.loads(zlib.decompress((folder / "answer").read_bytes()))
+            label(folder, url, access)
+            return answer
         raise
     kept = map_texts(lambda text: public_url(text) if "?" in text or "@" in text else text, answer)
     write_whole(folder / "answer", zlib.compress(json.dumps(kept).encode(), 1))

@@ -14,14 +14,14 @@ import numpy as np
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
 from studyspec.imagery import cache
-from studyspec.imagery.sources.interface import open_rasters
+from studyspec.imagery.sources.interface import OpenRasters, open_rasters
 from studyspec.imagery.sources.scenes import Scene, SceneBand
 from studyspec.spec.sensors.sentinel2 import OFFSET_BEGAN
 
 ADDED = 1000
 VEGETATION = 4
-SIDE = 256
-"""Of each of the five squares of pixels that are looked at."""
+SIDE, PLACES = 256, ((2, 2), (1, 1), (1, 3), (3, 1), (3, 3))
+"""Of the squares of pixels that are looked at: their side, and where they lie in quarters of the scene."""
 PIXELS, UNKNOWN = "its pixels", "nothing"
 HARMONISED = "studyspec:harmonised"
 """Among a scene's properties: its collection is defined as having the offset removed."""
@@ -97,30 +97,37 @@ def settle_offsets(scenes: list[Scene], at: KeyPath) -> list[Scene]:
 
 def _seen_in_pixels(red: SceneBand, scl: SceneBand | None) -> bool | None:
     def look() -> cache.Arrays:
-        values = _sample(red)
-        present = values > 0
-        plants = values[present & (_sample(scl, red) == VEGETATION)] if scl else values[:0]
-        darkest = np.percentile(plants, 10) if len(plants) >= 25 else np.nan
-        far_below = np.mean(values[present] < 0.8 * ADDED) if present.any() else 0
-        return {
-            "verdict": np.array(
-                0 if darkest < 0.9 * ADDED or far_below > 0.05 else 1 if darkest > ADDED else -1
-            )
-        }
+        return {"verdict": np.array({False: 0, True: 1, None: -1}[_verdict(red, scl)])}
 
     bands = [(band.raster.identity(), band.index) for band in (red, scl) if band]
     return {0: False, 1: True}.get(int(cache.remembered(cache.digest("offset", bands), look)["verdict"]))
 
 
-def _sample(band: SceneBand, like: SceneBand | None = None) -> np.ndarray:
-    """The stored values at the centre and the quarter points, on the pixels of ``like``."""
-    shape, own = np.array((like or band).raster.shape), np.array(band.raster.shape)
-    size, parts = np.minimum(shape, SIDE), []
-    with open_rasters([band.raster]) as rasters:
-        for place in ((2, 2), (1, 1), (1, 3), (3, 1), (3, 3)):
-            start = (shape - size) * place // 4
-            rows, columns = ((start[i] + np.arange(size[i])) * own[i] // shape[i] for i in (0, 1))
-            box = (rows[0], columns[0], rows[-1] - rows[0] + 1, columns[-1] - columns[0] + 1)
-            values = rasters.read(band.raster, [band.index], box)[0][0]
-            parts.append(values[np.ix_(rows - rows[0], columns - columns[0])].ravel())
-    return np.concatenate(parts)
+def _verdict(red: SceneBand, scl: SceneBand | None) -> bool | None:
+    """Each square is a download that no unit needs, so no more are read once the others could not change it."""
+    squares: list[np.ndarray] = []
+    with open_rasters(band.raster for band in (red, scl) if band) as rasters:
+        for place in PLACES:
+            squares.append(_square(red, red, place, rasters))
+            values = np.concatenate(squares)
+            present, unread = values > 0, (len(PLACES) - len(squares)) * squares[0].size
+            if np.sum(values[present] < 0.8 * ADDED) > 0.05 * (present.sum() + unread):
+                return False
+        if not scl:
+            return None
+        kinds = np.concatenate([_square(scl, red, place, rasters) for place in PLACES])
+    plants = values[present & (kinds == VEGETATION)]
+    darkest = np.percentile(plants, 10) if len(plants) >= 25 else np.nan
+    return False if darkest < 0.9 * ADDED else True if darkest > ADDED else None
+
+
+def _square(band: SceneBand, like: SceneBand, place: tuple[int, int], rasters: OpenRasters) -> np.ndarray:
+    """Stored values on the pixels of ``like``, moved to lie in one of its blocks where they fit."""
+    shape, own, block = map(np.array, (like.raster.shape, band.raster.shape, like.raster.block))
+    size = np.minimum(shape, SIDE)
+    start = (shape - size) * place // 4
+    start -= np.where(block >= size, np.maximum(start % block + size - block, 0), 0)
+    rows, columns = ((start[i] + np.arange(size[i])) * own[i] // shape[i] for i in (0, 1))
+    box = (rows[0], columns[0], rows[-1] - rows[0] + 1, columns[-1] - columns[0] + 1)
+    values = rasters.read(band.raster, [band.index], box)[0][0]
+    return values[np.ix_(rows - rows[0], columns - columns[0])].ravel()

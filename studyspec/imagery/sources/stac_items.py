@@ -59,8 +59,11 @@ def with_item_assets(document: Document, defined: Json | None) -> Document:
 
 
 def days_between(first: datetime, last: datetime) -> Span:
+    """Up to 24 hours are one day, though they start at another hour than midnight: the day that has most of them."""
     if last - first < timedelta(hours=12):
         last = first
+    elif last - first <= timedelta(hours=24):
+        first = last = first + (last - first - timedelta(seconds=1)) / 2
     last = max(first, last - timedelta(microseconds=1))  # a year is often said to end as the next begins
     return Span(first.date(), last.date())
 
