@@ -1,7 +1,8 @@
 """Composited patches from a STAC archive whose every reply takes 50 ms, against odc-stac.
 
-The peer needs `pip install odc-stac`. Both search the same stand-in, which runs in a process of its own, and
-start with nothing cached. odc-stac gets as many threads as studyspec has requests under way.
+The peer needs `pip install odc-stac`; without it only studyspec is timed. Both search the same stand-in, which
+runs in a process of its own, and start with nothing cached. odc-stac gets as many threads as studyspec has requests
+under way, and is called in three ways, of which the fastest is the one to beat.
 """
 
 import multiprocessing
@@ -9,6 +10,8 @@ import os
 import runpy
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +68,10 @@ def serve(folder):
     return server.url
 
 
+def with_studyspec(plan, sample):
+    return read_afresh(plan, sample, threads=None)[:, 0]
+
+
 def with_odc(url, table, whole):
     """Either a load for each patch, or one lazy load of the scenes from which Dask cuts the patches."""
     import dask
@@ -114,16 +121,21 @@ def cases():
     entry = {"scenes": {"archive": "landsat-c2-l2", "endpoint": url}, "patch": f"{SIDE + 1} px"}
     nodes = {"ndvi": {"direct": {"imagery": "s", "value": "(nir - red) / (nir + red)"}}}
     read_afresh(*prepare(folder, places(1, SIZE), {"s": entry}, nodes))  # so that neither is timed importing
-    with_odc(url, places(1, SIZE), 1024)
+    if peer := find_spec("odc") and find_spec("odc.stac"):
+        with_odc(url, places(1, SIZE), 1024)
     for count, side in ((30, SIZE), (100, SIZE), (100, CORNER)):
         table = places(count, side)
         plan, sample = prepare(folder, table, {"s": entry}, nodes)
-        for whole in (0, 1024):
+        name, ours = f"{count} patches over {side} px, {DATES} dates", partial(with_studyspec, plan, sample)
+        if not peer:
+            yield Case(name, ours)
+            continue
+        for whole in (0, 256, 1024):
             yield Case(
-                f"{count} patches over {side} px, {DATES} dates",
-                lambda plan=plan, sample=sample: read_afresh(plan, sample, threads=None)[:, 0],
+                name,
+                ours,
                 f"odc-stac, Dask chunks of {whole} px" if whole else "odc-stac, a load for each patch",
-                lambda table=table, whole=whole: with_odc(url, table, whole),
+                partial(with_odc, url, table, whole),
                 lambda ours, theirs: np.testing.assert_allclose(ours, theirs, rtol=1e-4),
                 target=2,
             )
