@@ -304,7 +304,7 @@ def same_arrays(first: Sequence[np.ndarray | None], second: Sequence[np.ndarray 
 
 
 def _same_view(first: np.ndarray, second: np.ndarray) -> bool:
-    return len(first) > _PILOT and first.__array_interface__ == second.__array_interface__
+    return first.size > _PILOT and first.__array_interface__ == second.__array_interface__
 
 
 def group_values(values: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
