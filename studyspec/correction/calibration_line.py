@@ -89,7 +89,9 @@ def fit_lines(labels: LabelSet, *, shifted: bool, bounds: bool) -> tuple[Line, .
                 "`label_variance` is as large as the variance of the labels themselves",
                 "No variation in the true value is left. It should be the square of a label's standard error.",
             )
-        inverse = np.linalg.pinv(moments)
+        # On one scale, or labels in large units would make the treatment look like rounding error beside them.
+        sizes = np.outer(*(np.linalg.norm(each, axis=0) for each in (weighted, regressors))).clip(min=1e-300)
+        inverse = np.linalg.pinv(moments / sizes) / sizes.T
         coefficients = inverse @ (weighted.T @ predicted)
         scores = weighted * (predicted - regressors @ coefficients)[:, None]
         scores[:, 0] += weights * noise * coefficients[0]

@@ -80,6 +80,16 @@ def test_a_shift_that_the_labels_show_is_removed_and_reported():
     assert found["rules"] == ["treatment-shift"] and "calibration-rejected" in found["checks"]
 
 
+@pytest.mark.parametrize("node", [EXACT, {}, {"label_instrument": "again"}])
+@pytest.mark.parametrize(("outcome", "dose"), [(1e9, 1), (1e-9, 1), (1, 1e9)])
+def test_the_line_does_not_depend_on_units(node, outcome, dose):
+    table = villages(n=2000, shift=0.3, treated_away=True)
+    scaled = table.assign(**table[["predicted", "survey", "again"]] * outcome, d=table.d * dose)
+    plain, found = (run(each, "w ~ I(d)", node=node, **HOME) for each in (table, scaled))
+    for key in ("estimate", "conf_low", "conf_high"):
+        assert found[key] * dose / outcome == pytest.approx(plain[key])
+
+
 def test_label_noise_is_not_reported_as_a_shift():
     assert "calibration-rejected" not in run(villages(noise=0.7, treated_away=True), **HOME)["checks"]
 
@@ -164,6 +174,7 @@ def test_stated_rates_of_misclassification_scale_a_map():
     naive = found["comparisons"]["naive"]
     expected = [naive["estimate"] / 0.75, naive["conf_low"] / 0.85, naive["conf_high"] / 0.65]
     assert [found["estimate"], found["conf_low"], found["conf_high"]] == pytest.approx(expected)
+    assert found["rules"] == ["misclassification-range"]
     assert "0/1 map" in refusal(home, node=node).hint
 
 
