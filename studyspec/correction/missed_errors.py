@@ -246,7 +246,10 @@ def with_missed_errors(found: Estimate, steps: Callable[[str | None], Steps]) ->
 
 
 def allow_for(own: Interval, steps: Steps, level: float) -> Interval:
-    """The profile-likelihood interval. The estimate and its standard error stay, and the p-value follows the bounds."""
+    """The profile-likelihood interval. The estimate and its standard error stay, and the p-value follows the bounds.
+
+    A bound that is not Student's, such as the bootstrap's, moves only where the steps count, and only outwards.
+    """
     if not own.std_error > 0:
         return own
 
@@ -257,15 +260,18 @@ def allow_for(own: Interval, steps: Steps, level: float) -> Interval:
         normal = z * error if z * step <= error else (z**2 * step + error**2 / step) / 2
         return float(t * (normal / z + z * max(sign * steps.third_moment, 0) / error**2 / 3)) if z else 0.0
 
-    critical = float(stdtrit(own.df, (1 + level) / 2))
+    def counts(t: float, sign: int) -> bool:
+        return reach(t, sign) > t * own.std_error * (1 + 1e-12)
+
+    critical, widened = float(stdtrit(own.df, (1 + level) / 2)), own
+    if counts(critical, -1):
+        widened = replace(widened, conf_low=min(own.conf_low, own.estimate - reach(critical, -1)))
+    if counts(critical, 1):
+        widened = replace(widened, conf_high=max(own.conf_high, own.estimate + reach(critical, 1)))
     distance, towards_zero = abs(own.estimate), 1 if own.estimate < 0 else -1
-    t = distance / own.std_error
-    if reach(t, towards_zero) > distance * (1 + 1e-12):
-        t = brentq(lambda t: reach(t, towards_zero) - distance, 0, t)
-    down, up = reach(critical, -1), reach(critical, 1)
-    widened = replace(
-        own, conf_low=own.estimate - down, conf_high=own.estimate + up, p_value=float(2 * stdtr(own.df, -t))
-    )
+    if counts(usual := distance / own.std_error, towards_zero):
+        t = brentq(lambda t: reach(t, towards_zero) - distance, 0, usual)
+        widened = replace(widened, p_value=max(own.p_value, float(2 * stdtr(own.df, -t))))
     description = (
         "The interval was widened for a large error that the labels may have missed. One more label with such an "
         f"error could lower the estimate by {steps.down:.3g}, or raise it by {steps.up:.3g}."

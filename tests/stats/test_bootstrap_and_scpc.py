@@ -1,17 +1,22 @@
 """The two intervals that do not use Student's t, against plain implementations."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import brentq
 
 import studyspec as ss
+from studyspec.correction import missed_errors
+from studyspec.correction.missed_errors import Steps, allow_for
 from studyspec.seeds import stream
 from studyspec.spec.dependence import parse_dependence
 from studyspec.stats.layout import Layout
 from studyspec.stats.variance import scpc
 from studyspec.stats.variance.bootstrap import wild_weights
-from studyspec.stats.variance.interval import covariance, interval
+from studyspec.stats.variance.interval import covariance, interval, t_interval
 from validation import variance as trial
 from validation.spatial_worlds import degrees, layout_of, scattered
 
@@ -129,3 +134,22 @@ def test_scpc_in_a_study_names_its_source_and_refuses_what_has_no_worst_case(rng
         ss.fit("y ~ d", table.assign(u=30 + np.arange(120) % 10, v=0.0), **keys)
     with pytest.raises(ss.StudyError, match="no locations"):
         ss.fit("y ~ d", table, dependence={"scpc": 0.03})
+
+
+@pytest.mark.parametrize("dependence", [{"bootstrap": 399, "blocks": 8}, {"scpc": 0.03}])
+def test_a_corrected_outcome_keeps_the_methods_own_interval(rng, dependence, monkeypatch):
+    table = pd.DataFrame(degrees(scattered(400, rng)), columns=[*"uv"]).assign(d=rng.integers(2, size=400))
+    truth = 0.2 * table.d + rng.uniform(size=400)
+    table = table.assign(predicted=truth + rng.uniform(size=400), survey=truth.where(rng.random(400) < 0.8))
+    keys = {"location": {"x": "u", "y": "v"}, "dependence": dependence, "level": 0.9}
+    fit = partial(ss.fit, "f(predicted, labels=survey, held_out=True) ~ d", table, **keys)
+    found = fit().tidy()
+    monkeypatch.setattr(missed_errors, "allow_for", lambda own, *_: own)
+    pd.testing.assert_frame_equal(found, fit().tidy())
+
+
+def test_missed_errors_move_such_a_bound_only_outwards():
+    own = replace(t_interval(1, 1, 30, 0.95), conf_low=-0.5, conf_high=9.0, p_value=0.2)
+    assert allow_for(own, Steps(0.1, 1.0), 0.95) == own
+    found, student = (allow_for(each, Steps(2.0), 0.95) for each in (own, t_interval(1, 1, 30, 0.95)))
+    assert (found.conf_low, found.conf_high, found.p_value) == (student.conf_low, 9, student.p_value)
