@@ -88,6 +88,19 @@ def test_selected_terms_are_named_and_measured(estimator, monkeypatch):
     assert "a step in `v` above 10.5" in description or "a step in `v` above 10.49" in description
 
 
+@pytest.mark.parametrize("periods", [2, 3])
+def test_a_rule_is_found_in_a_short_panel_that_is_too_large_to_search_whole(periods, monkeypatch):
+    monkeypatch.setattr(forward_selection, "_ENOUGH_ROWS", 1500)
+    rng, (unit, time) = np.random.default_rng(0), np.divmod(np.arange(4200), periods)
+    table = pd.DataFrame(rng.normal(size=(4200, 3)), columns=[*"abc"]).assign(u=unit, t=time)
+    met = (table.a > 0.3) & (table.b < 0.5) & (table.c > -0.8)
+    table["d"] = 2 * met + rng.normal(size=4200)
+    table["y"] = table.d + 3 * met + rng.normal(size=4200)[unit] + rng.normal(size=4200)
+    found = main(table, "y ~ d + a + b + c | u + t", unit="u", time="t", estimator="dml")
+    assert "a rule of" in rules(found)["selected-terms"]["description"]
+    assert found["conf_low"] < 1 < found["conf_high"]
+
+
 def test_each_curve_has_its_name():
     x, v = np.random.default_rng(0).standard_normal((2, 300))
     columns = np.column_stack([x, np.zeros(300), np.sign(v), v])

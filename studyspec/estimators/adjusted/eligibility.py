@@ -27,7 +27,7 @@ class Eligibility:
     """How many slopes and thresholds the search fitted."""
 
 
-def eligibility_rules(design: Design, rows: slice) -> Iterator[Eligibility]:
+def eligibility_rules(design: Design, rows: slice | np.ndarray) -> Iterator[Eligibility]:
     """Found on ``rows``, and given for all. Where a rule lies does not depend on the weights, so they are not used."""
     arguments, names = build_sieve(design).arguments, argument_names(design)
     places = order_by_shape(arguments)  # ties go by a column's position, which may follow from its name

@@ -20,6 +20,7 @@ from studyspec.errors import in_words
 from studyspec.estimators.adjusted.eligibility import eligibility_rules
 from studyspec.estimators.adjusted.place import moran_statistic, roughest_pair, surface_basis
 from studyspec.estimators.adjusted.sieve import argument_names, build_sieve, independent_draws
+from studyspec.seeds import stream
 from studyspec.stats.layout import compact, group_sums
 from studyspec.stats.linear.expansion import curve_names, curves
 from studyspec.stats.linear.least_squares import partial_out
@@ -32,6 +33,7 @@ _SURFACE_LEVEL = 0.01
 """Of the one-sided test that a surface is left beside the rules."""
 _MOST_TERMS = 12
 _ENOUGH_ROWS = 20_000
+_ROWS_FOR_A_GROUP = 10
 _MOST_ENTRIES = 50_000_000
 
 
@@ -47,7 +49,7 @@ class Selection:
 
 def selected_terms(design: Design) -> Selection:
     """Each is judged by its robust statistic, given the treatment, the sieve and those before it."""
-    sieve, rows = build_sieve(design), slice(None, None, len(design) // _ENOUGH_ROWS | 1)
+    sieve, rows = build_sieve(design), _searched_rows(design)
     if not sieve.curves.shape[1]:
         return Selection(sieve.curves)
     weights, groups = design.row_weights[rows], design.fixed_effects[rows]
@@ -94,6 +96,19 @@ def selected_terms(design: Design) -> Selection:
     return Selection(np.hstack([rules[:, :0], *chosen.values()], dtype=float), tuple(chosen), tuple(rules.T))
 
 
+def _searched_rows(design: Design) -> slice | np.ndarray:
+    """Of a large sample, one row in every few; but whole groups where a fixed effect's groups or the units are small.
+
+    Single rows of those would be fitted by their group's effect, or might all lie in one period.
+    """
+    step, layout = len(design) // _ENOUGH_ROWS | 1, design.layout
+    groupings = [*design.fixed_effects.T, *([] if layout.time is None else [compact(layout.unit)])]
+    finest = max(groupings, key=np.max, default=None)
+    if step == 1 or finest is None or (count := finest.max() + 1) * _ROWS_FOR_A_GROUP <= len(design) / step:
+        return slice(None, None, step)
+    return np.flatnonzero(stream(design.seed, "searched rows").permutation(count)[finest] % step == 0)
+
+
 def selection_rules(design: Design, selection: Selection, without: Callable[[], Fit]) -> list[Rule]:
     """The rule that names the selected terms, if there are any."""
     if design.brief or not selection.names:
@@ -113,7 +128,10 @@ def _apart(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _surface(
-    design: Design, rows: slice, stages: list[tuple[np.ndarray, np.ndarray]], clusters: np.ndarray
+    design: Design,
+    rows: slice | np.ndarray,
+    stages: list[tuple[np.ndarray, np.ndarray]],
+    clusters: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """A basis in the two controls, such as coordinates, in which the residuals clearly form a surface; if any.
 
