@@ -235,3 +235,18 @@ def test_the_density_test_has_its_size_and_finds_sorting(kind):
         x = {"rounded": x.round(1), "villages": x[rng.integers(600, size=3000)]}.get(kind, x)
         rejected.append(density_test(abs(x), x >= 0, np.ones(3000)).p_value < 0.05)
     assert np.mean(rejected) > 0.8 if kind == "sorted" else 0.01 <= np.mean(rejected) <= 0.12
+
+
+def test_the_nearest_neighbour_variance_is_listed_against_hc2(monkeypatch):
+    table = world(4000)
+    table["y"] += np.sin(150 * table.x)  # neighbours share it, so only the residuals hold it
+
+    def main():
+        fit = ss.fit("y ~ d", table, strategy="rd", rd={"running": "x", "bandwidth": 0.4})
+        found = fit.to_dict()["analyses"]["main"]
+        return found["conf_high"] - found["conf_low"], found["adjustments"]
+
+    width, (entry,) = main()
+    monkeypatch.setattr("studyspec.analysis.intervals.by_neighbours", lambda *_: None)
+    assert entry["rule"] == "nearest-neighbour-variance" and entry["width_ratio"] < 0.5
+    assert entry["width_ratio"] == pytest.approx(width / main()[0], rel=0.01)
