@@ -21,6 +21,7 @@ from studyspec.stats.layout import (
     group_means,
     is_constant_within,
     linked,
+    same_groups,
 )
 
 Effects = Mapping[str, np.ndarray]
@@ -154,7 +155,7 @@ def _by_fixed_effects(rows: Rows, treatment: np.ndarray, effects: Effects) -> Ro
     names: list[str] = []
     # The first also serves where one grouping is needed, as for resampling: that with the most groups.
     for name in sorted(readings, key=lambda name: (_rank(effects[name], treatment), name)):
-        if not any(_same_groups(effects[name], effects[other]) for other in names):
+        if not any(same_groups(effects[name], effects[other]) for other in names):
             names.append(name)
     if not names:
         return rows
@@ -193,7 +194,3 @@ def _widest_groups(rows: Rows, treatment: np.ndarray, effects: Effects, time: np
 def _rank(groups: np.ndarray, treatment: np.ndarray) -> tuple[int, float]:
     """Most groups first, and then those that differ most in their treatment."""
     return -int(groups.max()), -float(group_means(groups, treatment).var())
-
-
-def _same_groups(first: np.ndarray, second: np.ndarray) -> bool:
-    return is_constant_within(first, second) and is_constant_within(second, first)

@@ -23,12 +23,11 @@ from studyspec.stats.variance.interval import (
     adjusted,
     correlation,
     interval,
+    span,
     t_interval,
 )
+from studyspec.stats.variance.scores import VISIBLE
 from studyspec.threads import both
-
-_VISIBLE = 1.001
-"""The least ratio of widths that shows in three decimals."""
 
 
 def effect_interval(design: Design, fit: Fit, effect: Effect | None = None) -> Interval:
@@ -64,7 +63,7 @@ def _with_label_factor(design: Design, fit: Fit, effect: Effect) -> Interval:
     widened = t_interval(
         effect.estimate, spatial.std_error * factor, df, design.settings.level, spatial.method
     )
-    if widened.width < _VISIBLE * spatial.width:
+    if widened.width < (1 + VISIBLE) * spatial.width:
         return spatial
     description = (
         f"To allow for the few labels, the spatial standard error was multiplied by {factor:.3f}, and its degrees of "
@@ -139,10 +138,8 @@ def stated_covariance(found: Estimate, terms: Sequence[str | None]) -> Covarianc
 
 
 def spanning(own: Interval, other: Interval, rule: str, description: str) -> Interval:
-    """``own``, widened to the smallest interval that holds ``other`` too, with the p-value that goes with that."""
-    low, high = min(own.conf_low, other.conf_low), max(own.conf_high, other.conf_high)
-    p_value = max(own.p_value, other.p_value) if own.estimate * other.estimate > 0 else 1.0
-    return adjusted(own, replace(own, conf_low=low, conf_high=high, p_value=p_value), rule, description)
+    """``own``, widened by a rule to hold ``other`` too."""
+    return adjusted(own, span(own, [other]), rule, description)
 
 
 def shortfall(design: Design, fit: Fit, effect: Effect) -> float:

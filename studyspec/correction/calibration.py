@@ -14,7 +14,7 @@ from studyspec.analysis.build import AnalysisDesign
 from studyspec.analysis.estimate import Estimate
 from studyspec.analysis.intervals import with_intervals
 from studyspec.correction.calibration_labels import FEWEST_LABELS, LabelSet, label_sets
-from studyspec.correction.calibration_line import Line, fit_lines, read_back, spanning
+from studyspec.correction.calibration_line import Line, fit_lines, read_back
 from studyspec.correction.comparisons import labels_alone, with_comparisons
 from studyspec.correction.labels import labelled_rows
 from studyspec.correction.results import Correction
@@ -22,7 +22,7 @@ from studyspec.data.values import is_binary
 from studyspec.errors import StudyError, invalid_data, located
 from studyspec.results.measurements import Bounded
 from studyspec.spec.indirect import Indirect
-from studyspec.stats.variance.interval import Interval, adjusted
+from studyspec.stats.variance.interval import Interval, adjusted, span
 
 _CLEAR_SLOPE = 1.5
 """The slope must be this many half-widths of its interval away from zero."""
@@ -194,7 +194,7 @@ def unshrunk(
             return _headline(_on_predictions(exact, line), calibration, level, trusted)
         own = _on_predictions(exact, line.without_shift())
         first, *others = (read_back(own, each.without_shift(), level) for each in calibration.lines)
-        return spanning(first, others)
+        return span(first, others)
 
     def figures(
         estimate: float, std_error: float, low: float, high: float, treated: bool
@@ -238,15 +238,15 @@ def _headline(naive: Interval, calibration: Calibration, level: float, trusted: 
             "so that was taken off their effect."
         )
         # A trusted interval is narrow when the test passes, so it cannot also bear the test's false alarms.
-        found = adjusted(found, spanning(freed, [found] if trusted else []), "treatment-shift", description)
+        found = adjusted(found, span(freed, [found] if trusted else []), "treatment-shift", description)
     elif shifted and not trusted:
         freed, bounding = read_back(naive, shifted[0], level), shifted[1:]
         description = (
             "The labels showed no error that follows the treatment. The interval was extended to allow for as much "
             "as they could not rule out."
         )
-        found = adjusted(found, spanning(found, [freed]), "possible-shift", description)
-    bounded = spanning(found, [read_back(naive, line, level) for line in bounding])
+        found = adjusted(found, span(found, [freed]), "possible-shift", description)
+    bounded = span(found, [read_back(naive, line, level) for line in bounding])
     if calibration.labels is None:
         description = "The interval was extended over the stated ranges of the rates of misclassification."
         return adjusted(found, bounded, "misclassification-range", description)
@@ -273,7 +273,7 @@ def reported(
         fields["slope_range"] = min(line.slope for line in lines), max(line.slope for line in lines)
     if calibration.shifted:
         first, *others = (line.shift_interval(_TEST_LEVEL) for line in calibration.shifted)
-        shift = spanning(first, others)
+        shift = span(first, others)
         fields |= {"shift": _bounded(shift), "shift_p_value": shift.p_value}
     correction = Correction(
         nodes=design.plan.corrected,

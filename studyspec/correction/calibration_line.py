@@ -12,7 +12,6 @@ Here σ² is the variance of v, and h the leverage of what is held fixed. The ch
     z = P                    the reverse regression. It and least squares bound b (Frisch 1934)
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -177,15 +176,3 @@ def _p_value(gap: float, half: float, df: float, variance: float, line_df: float
     if not np.isfinite(error) or excess(0) >= 0:
         return 1.0
     return float(np.exp(brentq(excess, -100, 0))) if excess(-100) > 0 else 0.0
-
-
-def spanning(first: Interval, others: Sequence[Interval]) -> Interval:
-    """``first``, with the bounds of the smallest interval that holds them all, and the p-value that goes with those."""
-    every = [first, *others]
-    one_sign = len({np.sign(each.estimate) for each in every}) == 1
-    return replace(
-        first,
-        conf_low=min(each.conf_low for each in every),
-        conf_high=max(each.conf_high for each in every),
-        p_value=max(each.p_value for each in every) if one_sign else 1.0,
-    )

@@ -13,7 +13,7 @@ from studyspec.analysis.terms import term_matrix
 from studyspec.data.values import codes, is_number, numbers
 from studyspec.estimators.adjusted.sieve import build_sieve
 from studyspec.spec.syntax import Variable, split
-from studyspec.stats.layout import compact, crossed, group_means
+from studyspec.stats.layout import compact, crossed, group_means, same_groups
 from studyspec.stats.linear.basis import orthonormal_basis, standardised
 from studyspec.stats.linear.components import principal_axes
 from studyspec.stats.linear.expansion import rank_curves, second_order
@@ -160,10 +160,8 @@ def _groupings(design: AnalysisDesign) -> dict[str, tuple[np.ndarray, int]]:
     if layout.clusters is not None:
         others |= {f"cluster {place + 1}": compact(group) for place, group in enumerate(layout.clusters.T)}
     for name, group in others.items():
-        if 0 < group.max() < len(group) - 1 and not any(_same(group, seen) for seen, _ in found.values()):
+        if 0 < group.max() < len(group) - 1 and not any(
+            same_groups(group, seen) for seen, _ in found.values()
+        ):
             found[name] = group, _FEW_GROUPS if name.startswith(("fixed", "stratum")) else 0
     return found
-
-
-def _same(first: np.ndarray, second: np.ndarray) -> bool:
-    return bool(first.max() == second.max() == crossed(first, second).max())

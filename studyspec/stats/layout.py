@@ -326,3 +326,8 @@ def is_constant_within(values: np.ndarray, groups: np.ndarray) -> bool:
         if group_values(values[:_PILOT], groups[:_PILOT]) is None:
             return False
     return group_values(values, groups) is not None
+
+
+def same_groups(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two (n,) codes divide the rows alike."""
+    return is_constant_within(first, second) and is_constant_within(second, first)

@@ -112,35 +112,22 @@ def sieve_of(design: NuisanceInputs) -> Sieve:
     elif not design.randomized:
         inputs.append(group_columns(design))
     if network:
-        return Sieve(
-            network,
-            np.hstack([pixels, *inputs[:1]], dtype=np.float32),
-            0,
-            nonlinear,
-            components,
-            leading,
-            arguments,
-            few_features,
-            place,
-            unreached,
-        )
-    free = controls.shape[1] if controls.shape[1] <= draws / 25 else 0
-    shape = len(design), sum(part.shape[1] for part in inputs)
-    by_rows = np.empty(shape, np.float32 if shape[0] * shape[1] > 1e7 else float)  # as the learners read it
-    for rows in slices(len(design), 512):
-        np.concatenate([part[rows] for part in inputs], axis=1, out=by_rows[rows])
+        by_rows, free = np.hstack([pixels, *inputs[:1]], dtype=np.float32), 0
+    else:
+        by_rows, free = _by_rows(inputs), controls.shape[1] if controls.shape[1] <= draws / 25 else 0
+    learner = network or _learner(design)
     return Sieve(
-        _learner(design),
-        by_rows,
-        free,
-        nonlinear,
-        components,
-        leading,
-        arguments,
-        few_features,
-        place,
-        unreached,
+        learner, by_rows, free, nonlinear, components, leading, arguments, few_features, place, unreached
     )
+
+
+def _by_rows(blocks: list[np.ndarray]) -> np.ndarray:
+    """(n, j) blocks side by side in row order, as the learners read them."""
+    shape = len(blocks[0]), sum(block.shape[1] for block in blocks)
+    joined = np.empty(shape, np.float32 if shape[0] * shape[1] > 1e7 else float)
+    for rows in slices(len(joined), 512):
+        np.concatenate([block[rows] for block in blocks], axis=1, out=joined[rows])
+    return joined
 
 
 def argument_names(design: Design) -> list[str]:

@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
 
 from studyspec.analysis.design import Design
 from studyspec.analysis.estimate import Estimate
@@ -23,6 +22,7 @@ from studyspec.estimators.regression.results import FirstStageStrength
 from studyspec.results.record import find
 from studyspec.stats.linear.least_squares import Regression
 from studyspec.stats.variance.interval import Interval
+from studyspec.stats.variance.joint import hotelling
 
 _GRID = 400
 _MOST_INSTRUMENTS = 20
@@ -91,9 +91,7 @@ def _p_values(
     if any(bias):
         largest = np.abs(mix @ [[1, -estimate], [0, 1]]) @ bias
         return beyond(np.sqrt(wald), largest / np.sqrt(variances[:, 0, 0]), df)
-    if np.isinf(df):
-        return chdtrc(count, wald)
-    return fdtrc(count, df - count + 1, wald * (df - count + 1) / (df * count))
+    return hotelling(wald, count, df)
 
 
 def _end(value: float) -> float | None:

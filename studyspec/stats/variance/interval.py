@@ -76,6 +76,18 @@ def adjusted(before: Interval, after: Interval, rule: str, description: str) -> 
     )
 
 
+def span(first: Interval, others: Sequence[Interval]) -> Interval:
+    """``first``, with the bounds of the smallest interval that holds them all, and the p-value that goes with those."""
+    every = [first, *others]
+    one_sign = len({np.sign(each.estimate) for each in every}) == 1
+    return replace(
+        first,
+        conf_low=min(each.conf_low for each in every),
+        conf_high=max(each.conf_high for each in every),
+        p_value=max(each.p_value for each in every) if one_sign else 1.0,
+    )
+
+
 @dataclass(frozen=True)
 class Covariance:
     """The (k, k) covariance of several estimates, with the fewest degrees of freedom that any of them has."""

@@ -22,10 +22,9 @@ def _correlation_roots(covariance: Covariance) -> tuple[np.ndarray, np.ndarray, 
 
 
 def joint_test(estimates: np.ndarray, covariance: Covariance) -> float:
-    """The p-value of the hypothesis that all estimates are zero, by Hotelling's approximation.
+    """The p-value of the hypothesis that all q estimates are zero, by Hotelling's approximation.
 
-    For the Wald statistic W of q estimates, ``W (df - q + 1) / (df q)`` is taken as F(q, df - q + 1), as in
-    Pustejovsky and Tipton (2018). With under 2q degrees of freedom, it is Bonferroni's bound on the separate t-tests.
+    With under 2q degrees of freedom, it is Bonferroni's bound on the separate t-tests.
     """
     errors, values, vectors = _correlation_roots(covariance)
     count, df, standardised = len(values), covariance.df, estimates / errors
@@ -33,10 +32,17 @@ def joint_test(estimates: np.ndarray, covariance: Covariance) -> float:
         return 1.0
     if df < 2 * count:
         return min(1.0, int(np.isfinite(errors).sum()) * float(fdtrc(1, df, (standardised**2).max())))
-    wald = float(((standardised @ vectors) ** 2 / values).sum())
+    return float(hotelling(((standardised @ vectors) ** 2 / values).sum(), count, df))
+
+
+def hotelling(wald: np.ndarray, count: int, df: float) -> np.ndarray:
+    """The p-values of Wald statistics W of q estimates.
+
+    ``W (df - q + 1) / (df q)`` is taken as F(q, df - q + 1), as in Pustejovsky and Tipton (2018).
+    """
     if np.isinf(df):
-        return float(chdtrc(count, wald))
-    return float(fdtrc(count, df - count + 1, wald * (df - count + 1) / (df * count)))
+        return chdtrc(count, wald)
+    return fdtrc(count, df - count + 1, wald * (df - count + 1) / (df * count))
 
 
 def band_multiplier(covariance: Covariance, level: float, rng: np.random.Generator) -> float:
