@@ -56,6 +56,7 @@ def fit(
     unit: str | None = None,
     time: str | None = None,
     location: Section | None = None,
+    reshape: str | Sequence[str] | Section | None = None,
     derive: Mapping[str, str] | None = None,
     missing: Any = None,
     imagery: Section | None = None,
@@ -103,6 +104,8 @@ def fit(
         The columns that name each unit and period.
     location
         Such as ``{"x": "lon", "y": "lat"}``. With it, folds and intervals allow for spatial dependence.
+    reshape
+        Makes a wide table a panel, such as ``["yield_{year}", "rain{year}"]``.
     derive, missing
         New columns as ``{name: expression}``, and the codes that stand for a missing value.
     imagery, dag, nodes, waive, seed

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from studyspec.data.aggregate import aggregated
+from studyspec.data.evaluate import rows_where
 from studyspec.data.files import describe
 from studyspec.data.sample import JoinCount
 from studyspec.data.spellings import one_spelling, tidy_text
@@ -26,12 +27,16 @@ def join_table(
         own = _shared_codes(*sides, join.letter_case, at)
         codes = pd.factorize(codes * (own.max() + 2) + own + 1)[0]
     ours, theirs = codes[: len(table)], codes[len(table) :]
-    keyed = np.flatnonzero(other[list(join.by)].notna().all(axis=1))
+    taken = rows_where(join.where, other, (*at, "where"))
+    if not taken.any():
+        raise invalid_data(f"no row of {name} meets `{join.where}`", at=(*at, "where"))
+    keyed = np.flatnonzero(other[list(join.by)].notna().all(axis=1) & taken)
     if not join.aggregate and (repeated := pd.Index(theirs[keyed]).duplicated()).any():
         key = ", ".join(map(str, other[list(join.by)].iloc[keyed[repeated][0]]))
         raise invalid_data(
             f"in {name}, {name_rows(other.index[keyed], repeated)} repeats the key `{key}`",
-            "Each repeat would count a row of the study twice.\nAdd key columns to `by`, or remove the repeats.\n"
+            "Each repeat would count a row of the study twice.\n"
+            "Add key columns to `by`, choose rows with `where`, or remove the repeats.\n"
             "To combine them, add `aggregate`, such as `{members: count(), income: sum(wage)}`.",
             (*at, "by"),
         )

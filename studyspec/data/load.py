@@ -18,6 +18,7 @@ from studyspec.data.locations import find_places, geometry_column
 from studyspec.data.order import canonical_order, sorting_columns
 from studyspec.data.periods import Periods, rank_periods
 from studyspec.data.places import Places, distinct_objects
+from studyspec.data.reshape import in_each_period
 from studyspec.data.sample import Coded, Sample
 from studyspec.data.spellings import one_spelling
 from studyspec.data.tables import read_table, tidy_table
@@ -25,7 +26,7 @@ from studyspec.data.value_labels import has_labels
 from studyspec.data.values import codes, column, complete_column, is_number, name_rows
 from studyspec.errors import StudyspecError, invalid_data, invalid_study
 from studyspec.findings import KeyPath
-from studyspec.spec.data import EVERY_COLUMN, ROW_NUMBER, Data, FileSource, Table
+from studyspec.spec.data import EVERY_COLUMN, Data, FileSource, Table
 from studyspec.spec.mentions import mentioned_names
 from studyspec.spec.plan import Plan
 from studyspec.spec.study import BaseStudy
@@ -50,7 +51,7 @@ def load_sample(
     doubts = take_doubts(table)
     table, counts = _as_meant(pd.DataFrame(table), spec, wanted, ("data",)), []
     if spec.years or spec.months:
-        table = _in_each_period(table, spec)
+        table = in_each_period(table, spec)
     for index, join in enumerate(spec.join):
         at = ("data", "join", index)
         join = join.under(spec)
@@ -187,27 +188,8 @@ def _as_meant(table: pd.DataFrame, spec: Table, wanted: Collection[str], at: Key
 def _require_coded_columns(spec: Table, columns: pd.Index, at: KeyPath) -> None:
     known = {name.casefold() for name in (EVERY_COLUMN, *columns, *spec.rename)}
     for name in spec.by_column("missing"):
-        if name.casefold() not in known:
+        if name.casefold() not in known and not (spec.reshape and spec.reshape.fits(name)):
             column(pd.DataFrame(columns=columns), name, (*at, "missing", name))
-
-
-def _in_each_period(table: pd.DataFrame, spec: Data) -> pd.DataFrame:
-    if spec.months:
-        months = pd.period_range(spec.months[0].first, spec.months[1].last, freq="M")
-        key, each = "months", pd.DataFrame({"month": months.strftime("%Y-%m"), "year": months.year})
-    else:
-        assert spec.years is not None
-        key, each = "years", pd.DataFrame({"year": np.arange(spec.years[0], spec.years[1] + 1)})
-    for name in each.columns.intersection(table.columns):
-        hint = f"Give that column another name with `rename`, or remove `{key}` if the table is a panel."
-        raise invalid_study(
-            f"`{key}` adds a column `{name}`, which the table already has", hint, ("data", key)
-        )
-    if spec.unit == ROW_NUMBER and ROW_NUMBER not in table:
-        table = table.assign(**{ROW_NUMBER: np.arange(1, len(table) + 1)})
-    repeated = table.take(np.arange(len(table)).repeat(len(each))).reset_index(drop=True)
-    period = np.tile(np.arange(len(each)), len(table))
-    return repeated.assign(**{name: each[name].array.take(period) for name in each.columns})
 
 
 def _sharing_coordinates(table: pd.DataFrame, lonlat: np.ndarray) -> pd.DataFrame:

@@ -9,13 +9,9 @@ import numpy as np
 import pandas as pd
 
 from studyspec.data.dates import order_hint
+from studyspec.spec.period_words import MONTHS, WAVES
 from studyspec.spec.quantities import Period, Span
 
-_WORDS = ("pre", "before", "baseline", "midline", "post", "after", "endline")
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {
-    name[:size]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, len(name))
-}
 _LENGTHS = {"year": 12, "quarter": 3, "month": 1}
 """In months."""
 _MARKS = {"q": 3, "qtr": 3, "quarter": 3, "m": 1, "month": 1, "h": 6}
@@ -175,8 +171,8 @@ def _passes_a_century(numbers: np.ndarray) -> bool:
 
 
 def _of_texts(texts: list[str], length: str | None) -> Timeline:
-    if set(texts) <= set(_WORDS):
-        return Timeline(np.unique([_WORDS.index(text) for text in texts], return_inverse=True)[1])
+    if set(texts) <= set(WAVES):
+        return Timeline(np.unique([WAVES.index(text) for text in texts], return_inverse=True)[1])
     if not all(re.fullmatch(r"\d{4}\.\d\d?|\d\d?\.\d{4}", text) for text in texts):
         signed = [re.sub(r"^t(?=[-+\d])", "", text) for text in texts]
         numbers = pd.to_numeric(pd.Index(signed), errors="coerce")
@@ -184,12 +180,12 @@ def _of_texts(texts: list[str], length: str | None) -> Timeline:
             padded_years = length is None and "00" in texts and all(len(text) == 2 for text in texts)
             return _of_numbers(numbers.to_numpy(float), "year" if padded_years else length)
     tokens = [re.findall(r"\d{1,18}|[^\W\d_]+", text) for text in texts]
-    shapes = {tuple("0" if t.isdigit() else "may" if t in _MONTHS else t for t in own) for own in tokens}
+    shapes = {tuple("0" if t.isdigit() else "may" if t in MONTHS else t for t in own) for own in tokens}
     if len(shapes) > 1 or not {"0", "may"} & set(shape := shapes.pop()):
         raise UnclearPeriods(_OTHER_COLUMN)
     digits = [[own[place] for own in tokens] for place, token in enumerate(shape) if token == "0"]
     if "may" in shape:
-        return _of_named_months(np.array([_MONTHS[own[shape.index("may")]] for own in tokens]), digits)
+        return _of_named_months(np.array([MONTHS[own[shape.index("may")]] for own in tokens]), digits)
     if len(digits) == 1:
         numbers = np.array(digits[0], np.int64)
         short_years = _has_width(digits[0], 2) and (length == "year" or _FISCAL & set(shape))

@@ -18,6 +18,7 @@ from studyspec.data.doubts import DOUBTS, Doubt, take_doubts
 from studyspec.data.files import describe, locate
 from studyspec.data.formats import READERS, Labelled
 from studyspec.data.missing import as_numbers, labelled_beyond, labelled_missing, without_codes
+from studyspec.data.reshape import lengthened
 from studyspec.data.value_labels import ValueLabels, labelled
 from studyspec.data.values import column, is_number, is_yes_or_no, name_rows, parse_numbers
 from studyspec.data.vector_files import VECTOR_SUFFIXES, read_vector
@@ -94,6 +95,8 @@ def tidy_table(
             if own and is_number(values):
                 texts = {float(code): str(label) for code, label in own.items()}
                 found[str(heading)] = Doubt(labelled=labelled_beyond(values, texts))
+    if spec.reshape:
+        table, found = lengthened(table, found, spec, name, at, wanted)
     for source, split in spec.split.items():
         table = table.assign(**_split(column(table, source, (*at, "split")), split, (*at, "split", source)))
     if found:

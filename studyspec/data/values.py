@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from pandas.api import types
 
 from studyspec.data.value_labels import is_dummy, label_codes
+from studyspec.data.wide_names import reshape_hint
 from studyspec.errors import did_you_mean, invalid_data
 from studyspec.findings import KeyPath
 from studyspec.stats.layout import occurs
@@ -20,7 +21,8 @@ _LIKE_A_NUMBER = r"[-+(<>$€£\s]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%$€£)\s-]
 def column(table: pd.DataFrame, name: str, at: KeyPath = ()) -> pd.Series:
     if name not in table.columns:
         listed = ", ".join(map(str, table.columns[:12])) + (", ..." if table.shape[1] > 12 else "")
-        hint = did_you_mean(name, table.columns) or f"Its columns are: {listed}."
+        wide = reshape_hint(name, table.columns, at == ("data", "time"))
+        hint = wide or did_you_mean(name, table.columns) or f"Its columns are: {listed}."
         raise invalid_data(f"the table has no column `{name}`", hint, at)
     return table[name]
 

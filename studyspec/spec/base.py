@@ -93,8 +93,15 @@ def true_for_defaults(value: Any) -> Any:
     return ({} if value else None) if isinstance(value, bool) else value
 
 
+def _as_texts(value: Any) -> Any:
+    return [code if isinstance(code, str | dict | list | None) else str(code) for code in one_or_many(value)]
+
+
 Name = Annotated[str, StringConstraints(min_length=1)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(one_or_many, json_schema_input_type=Name | list[Name])]
+Codes = Annotated[
+    tuple[Name, ...], BeforeValidator(_as_texts, json_schema_input_type=Name | float | list[Name | float])
+]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Numbers = Annotated[
     tuple[Number, ...],

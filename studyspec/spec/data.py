@@ -1,14 +1,16 @@
 """The `data` section: tables, where they come from, and how they combine."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, ValidationError, model_validator
 
 from studyspec.spec.aggregate import Aggregate
-from studyspec.spec.base import Count, Model, Name, Names, Number, one_or_many
+from studyspec.spec.base import Codes, Count, Model, Name, Names, Number
 from studyspec.spec.expression import Expression
 from studyspec.spec.quantities import Date, Distance
+from studyspec.spec.reshape import Reshape, WideColumns, spelled_out
 
 
 class Pinned(Model):
@@ -38,16 +40,9 @@ class Split(Model):
     into: Names = Field(description="The names of the new columns.")
 
 
-def _as_texts(value: Any) -> Any:
-    return [code if isinstance(code, str | dict | list | None) else str(code) for code in one_or_many(value)]
-
-
-Codes = Annotated[
-    tuple[Name, ...], BeforeValidator(_as_texts, json_schema_input_type=Name | float | list[Name | float])
-]
 EVERY_COLUMN = "*"
 ROW_NUMBER = "row_number"
-"""The unit of a table that `years` repeats, unless the study names another."""
+"""The unit of a table whose rows `years` or `reshape` repeats, unless the study names another."""
 
 
 class Table(Model):
@@ -80,7 +75,12 @@ class Table(Model):
         None, description="Whether `Af` and `AF` are one label or two, where that is not clear."
     )
     rename: dict[Name, Name] = Field({}, description="New names for columns, as `old: new`.")
-    split: dict[Name, Split] = Field({}, description="Text columns to cut into several, after renaming.")
+    reshape: WideColumns = Field(
+        None,
+        description="Columns such as `yield_2010` and `yield_2011` as one, with a row for each period: "
+        '`{yield: "yield_{year}"}`. It follows `rename`.',
+    )
+    split: dict[Name, Split] = Field({}, description="Text columns to cut into several, after `reshape`.")
 
     def by_column(self, key: Literal["missing", "not_missing"]) -> dict[str, tuple[str, ...]]:
         given = getattr(self, key)
@@ -92,6 +92,8 @@ class Table(Model):
         for pair in self.rename.items():
             if column.casefold() in (both := {name.casefold() for name in pair}):
                 names |= both
+        if self.reshape:
+            names |= {new.casefold() for new in self.reshape.fits(self.rename.get(column, column))}
         lists = (
             codes for name, codes in self.by_column(key).items() if name.casefold() in {EVERY_COLUMN, *names}
         )
@@ -106,6 +108,9 @@ class Join(Table):
         description="The key columns, which identify at most one row of this table, unless it has `aggregate`."
     )
     columns: Names | None = Field(None, description="The columns to take; all of them by default.")
+    where: Expression | None = Field(
+        None, description="The rows of this table to take, by its own columns, such as one indicator's."
+    )
     prefix: str = Field("", description="Put before the name of each column taken.")
     aggregate: dict[Name, Aggregate] = Field(
         {},
@@ -257,10 +262,23 @@ class Data(Table):
 
     @model_validator(mode="before")
     @classmethod
+    def _columns_of_a_wide_table(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict) or not keys.get("reshape") or keys.get("years") or keys.get("months"):
+            return keys
+        with suppress(ValidationError):  # the key itself reports it
+            reshape = Reshape.model_validate(spelled_out(keys["reshape"]))
+            if reshape.is_over_time and keys.get("time", reshape.index) == reshape.index:
+                return {"unit": ROW_NUMBER, "time": reshape.index, **keys}
+        return keys
+
+    @model_validator(mode="before")
+    @classmethod
     def _columns_of_a_grid(cls, keys: Any) -> Any:
         if not isinstance(keys, dict) or not (grid := keys.get("grid")):
             return keys
         if keys.get("table"):
             raise ValueError("give `table` or `grid`, not both.\nTo add a table to the cells, use `join`.")
+        if keys.get("reshape"):
+            raise ValueError("a grid has no table to `reshape`.\nWrite it in the `join` of the wide table.")
         years = grid.get("years") if isinstance(grid, dict) else getattr(grid, "years", None)
         return {"unit": "cell", **({"time": "year"} if years else {}), **keys}
