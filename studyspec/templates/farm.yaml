@@ -53,4 +53,3 @@ analyses:
 
 waive:                                # a finding that does not apply; the report prints your reason
   resolution-too-coarse: Weather varies little within a pixel of 5 km.
-  patch-overlap: Neighbours share their weather, which the programme does not change.

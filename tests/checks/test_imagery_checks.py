@@ -376,6 +376,27 @@ analyses: {{main: {{formula: green ~ aid}}}}"""
     )
 
 
+@pytest.mark.parametrize("patch", ["", ", patch: 2 km"])
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("wealth ~ aid + rain", "passed"),
+        ("wealth ~ aid + wet", "passed"),
+        ("wealth ~ aid, where: rain > 0", "passed"),
+        ("I(wealth - wet) ~ aid + rain", "warning"),
+        ("wealth ~ rain", "warning"),
+        ("wealth ~ 1 | aid ~ rain", "warning"),
+    ],
+)
+def test_units_may_share_the_pixels_of_a_direct_control(verdict, patch, formula, expected):
+    study = f"""data: {{location: {{x: lon, y: lat}}, derive: {{wet: rain * 2}}}}
+imagery: {{weather: {{scenes: scenes/2009-06-01.tif, bands: [red, nir]{patch}}}}}
+nodes: {{rain: {{direct: {{imagery: weather, value: nir}}}}}}
+analyses: {{main: {{formula: {formula}}}}}"""
+    code = "table.loc[:2, ['lon', 'lat']] = 30.0015, 1.0015"
+    assert verdict("patch-overlap", study, code) == expected
+
+
 def test_a_panel_does_not_overlap_itself_and_described_imagery_counts(verdict):
     study = "data: {unit: village, time: year, location: {x: lon, y: lat}}\nnodes: {land: %s}\nimagery: {early: {patch: %s}}"
     code = "table = panel.assign(A0=1.0)"

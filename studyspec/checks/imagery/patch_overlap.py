@@ -5,6 +5,10 @@ Units that share pixels are not independent observations. Across arms it is wors
 treated neighbour, which pulls the two arms together. Folds and the default interval allow for the dependence, but not
 for that bias.
 
+A direct measure that is only a control, a moderator or a filter is not reported. Neighbours do share their rain, and
+holding it fixed needs no independence. Features that stand in for a confounder are reported, since a model is fitted
+to them.
+
 ## What to do
 The finding gives the share of units that overlap at smaller sizes, and the largest patch at which none do. Shrink the
 patch, thin the units, or group them. Overlaps of under 1% of a patch are ignored, and so are a unit's own periods.
@@ -35,17 +39,19 @@ analyses:
 ```
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from studyspec.analysis.arms import final_rows, located_units, treated_rows
-from studyspec.analysis.evidence import Data
-from studyspec.analysis.roles import analyses_of, nodes_by_imagery, patch_side
+from studyspec.analysis.evidence import Data, analyses_using
+from studyspec.analysis.roles import filters, held_fixed, nodes_by_imagery, patch_side
 from studyspec.findings import Finding, NotEvaluated
 from studyspec.seeds import stream
-from studyspec.spec.plan import Plan
+from studyspec.spec.derived import definitions, ingredients
+from studyspec.spec.plan import AnalysisPlan, Plan
+from studyspec.spec.syntax import variables
 from studyspec.wording import counted, listed, rough_distance
 
 SEVERITY = "warning"
@@ -54,14 +60,14 @@ SEVERITY = "warning"
 def on_data(plan: Plan, data: Data) -> Iterator[Finding | NotEvaluated]:
     places = data.sample.places
     known: dict[tuple[object, ...], dict[str, Any] | None] = {}
-    users = nodes_by_imagery(plan)
-    in_one_pixel = {key: _in_one_pixel(plan, data, key, nodes) for key, nodes in users.items()}
-    for key, nodes in users.items():
+    users = {key: uses for key, nodes in nodes_by_imagery(plan).items() if (uses := _uses(plan, nodes))}
+    in_one_pixel = {key: _in_one_pixel(plan, data, key, own) for key, (_, own) in users.items()}
+    for key, (node, analyses) in users.items():
         patch, side = plan.study.imagery[key].patch, patch_side(plan, data, key)
         if shared := in_one_pixel[key]:
             on_one_grid = [other for other in users if in_one_pixel[other] == shared]
             if key == on_one_grid[0]:
-                yield _pixel_finding(on_one_grid, nodes[0], shared)
+                yield _pixel_finding(on_one_grid, node, shared)
             if patch:  # it is within a pixel, so a smaller one would not help
                 continue
         if patch and not (places and side):
@@ -70,11 +76,36 @@ def on_data(plan: Plan, data: Data) -> Iterator[Finding | NotEvaluated]:
             )
             yield NotEvaluated("patch-overlap", why)
         elif places and (side or places.are_polygons):
-            analyses = analyses_of(plan, nodes)
             if (case := (side, *analyses)) not in known:
                 known[case] = _figures(plan, data, analyses, side)
             if figures := known[case]:
-                yield _finding(key, nodes[0], figures)
+                yield _finding(key, node, figures)
+
+
+def _uses(plan: Plan, nodes: list[str]) -> tuple[str, list[str]] | None:
+    """The first of these nodes whose shared pixels matter, and the analyses to which those of any do."""
+    defined = definitions(plan)
+
+    def among(node: str, names: Iterable[str]) -> bool:
+        return any(node in ingredients(name, defined) for name in names)
+
+    found: dict[str, list[str]] = {}
+    for node in nodes:
+        plain = plan.nodes[node].direct and not plan.nodes[node].labels
+        using = [plan.analyses[name] for name in analyses_using(plan, node)]
+        if concerned := [each.name for each in using if not plain or among(node, _not_held(each))]:
+            found[node] = concerned
+        elif not using and not (
+            plain and any(among(node, filters(plan, each)) for each in plan.analyses.values())
+        ):
+            found[node] = []  # its part is not known yet
+    analyses = list(dict.fromkeys(name for names in found.values() for name in names))
+    return (next(iter(found)), analyses) if found else None
+
+
+def _not_held(analysis: AnalysisPlan) -> set[str]:
+    ends = variables(analysis.formula.outcome, analysis.formula.treatment)
+    return {*ends, *(set(analysis.names) - held_fixed(analysis).keys())}
 
 
 def _units_and_arms(plan: Plan, data: Data, analyses: list[str]) -> tuple[np.ndarray, np.ndarray | None]:
@@ -84,11 +115,11 @@ def _units_and_arms(plan: Plan, data: Data, analyses: list[str]) -> tuple[np.nda
     return units, next((values[units] for values in arms if values is not None), None)
 
 
-def _in_one_pixel(plan: Plan, data: Data, key: str, nodes: list[str]) -> dict[str, Any] | None:
+def _in_one_pixel(plan: Plan, data: Data, key: str, analyses: list[str]) -> dict[str, Any] | None:
     read = data.measured.readings.coverage.get(key)
     if read is None or read.pixel is None or not (read.pixel >= 0).any():
         return None
-    units, arm = _units_and_arms(plan, data, analyses_of(plan, nodes))
+    units, arm = _units_and_arms(plan, data, analyses)
     inside = (read.pixel[units] >= 0) & (read.usable[units] > 0)
     _, pixel, sizes = np.unique(read.pixel[units[inside]], return_inverse=True, return_counts=True)
     if not (sharing := int(sizes[sizes > 1].sum())):
