@@ -1,6 +1,7 @@
 """A wide table gives what the same data give in long form."""
 
 import json
+import shutil
 from pathlib import Path
 
 import geopandas
@@ -247,4 +248,5 @@ def test_the_lock_and_the_package(tmp_path, cli):
     assert cli("run", "study.yaml")[0] == 0
     assert json.loads((tmp_path / "results/results.json").read_text())["sample"]["rows"] == 240
     assert cli("package", "results", "--out", "package.zip")[0] == 0
-    assert cli("verify", "package.zip")[0] == 0
+    shutil.unpack_archive("package.zip", "there")
+    assert cli("verify", next(Path("there").rglob("results")))[0] == 0
