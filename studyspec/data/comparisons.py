@@ -7,6 +7,7 @@ import pandas as pd
 
 from studyspec.data.dates import SERIAL_HINT, as_dates, is_date_text, order_hint
 from studyspec.data.operands import Value, is_date, is_missing, is_ordered, is_text, number, unknown_where
+from studyspec.data.time_order import compared_in_time
 from studyspec.data.value_labels import has_labels, label_codes
 from studyspec.data.values import (
     as_text,
@@ -35,6 +36,8 @@ def compare_values(operator: str, a: Value, b: Value, left: Tree, right: Tree, a
     else:
         _require_one_code(a, b, at)
         _require_one_code(b, a, at)
+    if (in_time := compared_in_time(operator, a, b)) is not None:
+        return in_time
     a, b = _comparable(a, b, at), _comparable(b, a, at)
     missing = is_missing(a) | is_missing(b)
     if operator in ("==", "!=") and any(isinstance(side, float) and 2**53 <= side < 1e20 for side in (a, b)):

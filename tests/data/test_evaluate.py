@@ -113,3 +113,41 @@ arithmetic = st.recursive(
 def test_arithmetic_agrees_with_python(text):
     values = {"a": np.array([1.5, -2.0]), "b": np.array([3.0, 0.25])}
     np.testing.assert_allclose(evaluate(parse_expression(text), values.__getitem__), eval(text, {}, values))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('day <= "2011"', [1, 1]),
+        ('day > "2011-03"', [0, 0]),
+        ('day <= "2011-03-31"', [1, 1]),
+        ('day < "2011-03-31 15:00"', [1, 1]),
+        ('day > "2011-03-31 13:00"', [1, 0]),
+        ('day == "2011-03-31"', [1, 0]),
+        ('day != "2011Q1"', [0, 0]),
+        ('day in ["2011-01", "2012"]', [0, 1]),
+        ('month >= "2011-03-01"', [1, 1]),
+        ("month > day", [0, 1]),
+        ('stata < "2010m10"', [1, 0]),
+        ("written >= start", [0, 1]),
+        ('"Mar 2010" <= named', [1, 0]),
+        ('wave > "wave 9"', [0, 1]),
+        ('visit > "pre"', [0, 1]),
+        ('code < "A9"', [1, 1]),
+    ],
+)
+def test_periods_are_compared_in_time(text, expected):
+    table = pd.DataFrame(
+        {
+            "day": pd.to_datetime(["2011-03-31 14:00", "2011-01-01 00:00"]),
+            "month": ["2011-03", "2011-10"],
+            "stata": pd.PeriodIndex(["2010-03", "2010-11"], freq="M"),
+            "written": ["2010m3", "2010m10"],
+            "start": "2010m9",
+            "named": ["Apr 2010", "Jan 2010"],
+            "wave": ["wave 2", "wave 10"],
+            "visit": ["pre", "post"],
+            "code": ["A2", "A10"],
+        }
+    ).reindex(range(3))
+    np.testing.assert_array_equal(on_rows(parse_expression(text), table), [*expected, np.nan])
