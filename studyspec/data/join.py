@@ -9,7 +9,7 @@ from studyspec.data.files import describe
 from studyspec.data.sample import JoinCount
 from studyspec.data.spellings import one_spelling, tidy_text
 from studyspec.data.value_labels import has_labels, label_codes
-from studyspec.data.values import as_typed, column, is_number, name_rows
+from studyspec.data.values import agree, as_typed, column, is_number, name_rows
 from studyspec.errors import StudyError, invalid_data
 from studyspec.findings import KeyPath
 from studyspec.spec.aggregate import parse_aggregate
@@ -64,7 +64,7 @@ def join_table(
         target = source if str(values.dtype) == "geometry" else join.prefix + source
         if target not in table.columns:
             added[target] = values
-        elif not _agree(table[target][matched], values[matched]):
+        elif not agree(table[target][matched], values[matched]):
             raise invalid_data(
                 f"`{target}` is in the study's table and in {name}, with different values",
                 "Give it another name under `aggregate`."
@@ -107,15 +107,3 @@ def _comparable(keys: pd.Series, numeric: bool) -> pd.Series:
         if whole.all()
         else keys.astype(object).mask(whole, texts[whole].map(int).astype(object))
     )
-
-
-def _agree(ours: pd.Series, theirs: pd.Series) -> bool:
-    if (is_number(ours) and (is_number(theirs) or has_labels(theirs))) or (
-        has_labels(ours) and is_number(theirs)
-    ):
-        first, second = (
-            label_codes(side) if has_labels(side) else as_typed(side.to_numpy(float, na_value=np.nan))
-            for side in (ours, theirs)
-        )
-        return np.array_equal(first, second, equal_nan=True)
-    return ours.astype("string").equals(theirs.astype("string"))

@@ -20,7 +20,7 @@ from studyspec.data.formats import READERS, Labelled
 from studyspec.data.missing import as_numbers, labelled_beyond, labelled_missing, without_codes
 from studyspec.data.reshape import lengthened
 from studyspec.data.value_labels import ValueLabels, labelled
-from studyspec.data.values import column, is_number, is_yes_or_no, name_rows, parse_numbers
+from studyspec.data.values import agree, column, is_number, is_yes_or_no, name_rows, parse_numbers
 from studyspec.data.vector_files import VECTOR_SUFFIXES, read_vector
 from studyspec.errors import StudyspecError, invalid_data
 from studyspec.findings import KeyPath
@@ -98,7 +98,7 @@ def tidy_table(
     if spec.reshape:
         table, found = lengthened(table, found, spec, name, at, wanted)
     for source, split in spec.split.items():
-        table = table.assign(**_split(column(table, source, (*at, "split")), split, (*at, "split", source)))
+        table = _split(table, source, split, (*at, "split"))
     if found:
         table.attrs[DOUBTS] = found
     return table
@@ -121,17 +121,23 @@ def _decoded(values: pd.Series, labels: ValueLabels, spec: Table) -> pd.Series:
     return labelled(values.mask(values.isin(blanked)), kept, always=misleading)
 
 
-def _split(values: pd.Series, split: Split, at: KeyPath) -> dict[str, pd.Series]:
+def _split(table: pd.DataFrame, source: str, split: Split, at: KeyPath) -> pd.DataFrame:
+    values, at = column(table, source, at), (*at, source)
     parts = values.astype("string").str.rsplit(split.at, n=len(split.into) - 1, expand=True)
     parts = parts.reindex(columns=range(len(split.into))).astype("string")
     if (short := parts.isna().any(axis=1) & values.notna()).any():
         rows = name_rows(values.index, short.to_numpy())
         raise invalid_data(f"`{values.name}` does not have {len(split.into)} parts in {rows}", at=at)
     whole = {index for index in parts if parts[index].str.fullmatch(r"0|[1-9]\d{0,14}", na=False).all()}
-    return {
+    made = {
         name: parts[index].astype("int64" if index in whole else "string")
         for index, name in enumerate(split.into)
     }
+    for name in table.columns.intersection(list(made)).difference([source]):
+        if not agree(table[name], made[name]):
+            hint = "Give the part another name under `into`, or the column another with `rename`."
+            raise invalid_data(f"`split` would replace the column `{name}` with other values", hint, at)
+    return table.assign(**made)
 
 
 def _read(path: Path, suffix: str, spec: Table, name: str, at: KeyPath) -> Labelled:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from studyspec.data.value_labels import is_dummy, label_codes
+from studyspec.data.value_labels import has_labels, is_dummy, label_codes
 from studyspec.data.wide_names import reshape_hint
 from studyspec.errors import did_you_mean, invalid_data
 from studyspec.findings import KeyPath
@@ -166,3 +166,16 @@ def is_binary(values: np.ndarray) -> bool:
     """Whether every value that is not missing is 0 or 1."""
     parts = (values[:100], values) if len(values) >= _MANY_ROWS else (values,)
     return all(((part == 0) | (part == 1) | np.isnan(part)).all() for part in parts)
+
+
+def agree(ours: pd.Series, theirs: pd.Series) -> bool:
+    """Whether two columns hold the same values, whatever their types."""
+    if (is_number(ours) and (is_number(theirs) or has_labels(theirs))) or (
+        has_labels(ours) and is_number(theirs)
+    ):
+        first, second = (
+            label_codes(side) if has_labels(side) else as_typed(side.to_numpy(float, na_value=np.nan))
+            for side in (ours, theirs)
+        )
+        return np.array_equal(first, second, equal_nan=True)
+    return ours.astype("string").equals(theirs.astype("string"))

@@ -252,3 +252,10 @@ def test_pinned_sources(served, tmp_path, monkeypatch):
     with pytest.raises(ss.StudyError, match="SHA-256"):
         load(tmp_path, table={"url": f"{served}/t.csv", "sha256": "0" * 64})
     assert load(tmp_path, table={"url": f"{served}/t.csv", "sha256": digest}).inputs[0].sha256 == digest
+
+
+def test_split_replaces_no_other_column(tmp_path):
+    keys = {"split": {"key": {"at": "_", "into": ["id", "año"]}}}
+    assert list(read(tmp_path, "key,año\na_2010,2010\n", **keys)["id"]) == ["a"]
+    with pytest.raises(ss.StudyError, match="would replace the column `año`"):
+        read(tmp_path, "key,año\na_2010,2011\n", **keys)
