@@ -80,7 +80,8 @@ def fit_bands(
     first, second, training = (each[training.any(axis=1)] for each in (first, second, training))
     shares = np.array([1 - level, 1 + level]) / 2
     found = np.zeros((folds.count, 2, folds.count, regressors.shape[1]))
-    found[first, :, second] = found[second, :, first] = _quantiles(regressors, errors, training, shares)
+    if len(training):  # of only two folds, a pair leaves no labels, and the bands are even
+        found[first, :, second] = found[second, :, first] = _quantiles(regressors, errors, training, shares)
     # The calibration sets the mean width. Extreme quantiles of few labels would only add noise to it.
     means = found @ rows[:, 2:].mean(axis=0)
     found[..., 0] -= means

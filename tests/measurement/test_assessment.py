@@ -272,3 +272,19 @@ def test_editing_the_table_after_a_run_changes_nothing_that_is_read_later():
     expected, result = measure(table, predictions="predicted").units, measure(table, predictions="predicted")
     table.loc[:, ["survey", "predicted", "lon"]] = 0.0
     pd.testing.assert_frame_equal(result.units, expected)
+
+
+def test_two_folds_give_even_intervals():
+    rng, (time, unit) = np.random.default_rng(0), np.divmod(np.arange(400), 2)
+    table = pd.DataFrame(
+        {"unit": unit, "time": time, "d": rng.integers(2, size=400), "y": rng.normal(size=400)}
+    )
+    table = table.assign(
+        predicted=table.y + rng.normal(size=400), survey=table.y.where(rng.random(400) < 0.5)
+    )
+    node = {"indirect": {"predictions": "predicted", "labels": "survey", "held_out": True}}
+    units = ss.fit(
+        "w ~ d", table, nodes={"w": node}, unit="unit", time="time", dependence="independent"
+    ).units
+    assert (units.w_high - units.w_low).round(9).groupby([unit, table.d]).nunique().eq(1).all()
+    assert table.y.between(units.w_low, units.w_high).mean() > 0.9
