@@ -6,9 +6,10 @@ import pytest
 
 import studyspec as ss
 from studyspec.results.intervals import VarianceMethod
+from studyspec.strategies.synthetic.panel import Panel
 from studyspec.strategies.synthetic.placebos import placebo_interval, placebo_intervals
 from studyspec.strategies.synthetic.refits import Refits
-from studyspec.strategies.synthetic.scales import Yardstick, forecast_squares
+from studyspec.strategies.synthetic.scales import Yardstick, forecast_squares, noise_histories
 
 ESTIMATORS = ["synthetic-control", "synthetic-did", "matrix-completion"]
 
@@ -158,13 +159,13 @@ def test_the_forecast_of_a_squared_gap_is_right_on_average():
 )
 def test_noise_beyond_the_donors_is_as_lasting_as_its_own_history_says(size, correlation, widening):
     rng = np.random.default_rng(9)
-    refits = Refits([], 40, VarianceMethod(name="placebo"), distinct=True, several=True)
+    refits = Refits([], 40, VarianceMethod(name="placebo"), distinct=True)
     covered, ratios = [], []
     for _ in range(300):
         noise = np.vstack([size * lasting(rng, (16,), correlation), rng.normal(size=(40, 16))])
         noise -= noise[:, :12].mean(axis=1, keepdims=True)
         gaps = np.c_[noise, np.full((41, 8), np.nan), noise[:, 12:].mean(axis=1)]
-        found = placebo_intervals(gaps, noise[:, :12].var(axis=1), refits, 0.95, in_levels=False)[-1]
+        found = placebo_intervals(gaps, noise[:, :12].var(axis=1), refits, 0.95, False, noise[:1, :12])[-1]
         covered.append(found.conf_low < 0 < found.conf_high)
         ratios.append(np.prod([each.width_ratio for each in found.adjustments]))
     assert 0.915 < np.mean(covered) < 0.985
@@ -177,3 +178,21 @@ def test_one_treated_unit_is_judged_by_its_placebos_alone():
     outcomes[:2] += np.linspace(0, 12, 16)
     assert "excess-noise" in rules(main(long(outcomes, [0, 1], 12)))
     assert not rules(main(long(outcomes[1:], [0], 12)))
+
+
+@pytest.mark.parametrize("groups", [[0, 0, 0, 0], [0, 0, 1, 1], [0, 1, 2, 3]])
+def test_the_histories_of_independent_groups_add_up_to_the_variance_of_their_mean(groups):
+    noise = np.random.default_rng(11).normal(size=(4, 4000))[groups]
+    panel = Panel(noise, np.full(4, 3999))
+    histories = noise_histories(panel, np.zeros_like(noise), np.array(groups))
+    assert np.nanmean(histories**2, axis=1).sum() == pytest.approx(1 / len(set(groups)), rel=0.06)
+
+
+@pytest.mark.parametrize("starts", [(12, 12), (12, 10)], ids=["together", "staggered"])
+def test_lasting_noise_that_cancels_in_the_treated_mean_widens_the_interval(starts):
+    outcomes = np.random.default_rng(12).normal(size=(30, 16))
+    outcomes[:2] += np.outer([1, -1], 6 * np.sin(np.arange(16) / 2))
+    outcomes[:2] += 3 * np.random.default_rng(13).normal(size=(2, 16))
+    table = long(outcomes, [0, 1], 0)
+    table["d"] *= table.period >= np.where(table.unit == 0, *starts)
+    assert rules(main(table))["excess-noise"] > 1.2

@@ -28,7 +28,7 @@ from studyspec.strategies.synthetic.results import (
     SyntheticGap,
     SyntheticPath,
 )
-from studyspec.strategies.synthetic.scales import own_noise
+from studyspec.strategies.synthetic.scales import noise_histories, own_noise
 from studyspec.strategies.synthetic.vintages import by_vintage
 from studyspec.strategies.synthetic.weights import match_changes, weigh_donors
 
@@ -84,13 +84,8 @@ def _fit(design: Design, arranged: Arranged, imputer: Imputer, benchmark: Impute
     panels = [arranged.panel, *refits.panels]
     syntheses = [imputer(panel) for panel in panels]
     every = np.array([_gaps(panel, each.untreated) for panel, each in zip(panels, syntheses, strict=True)])
-    gaps, count, in_levels = every[0], every.shape[1] // 2, syntheses[0].period_weights is None
-    method_of = (
-        partial(placebo_intervals, noise=own_noise(panels), in_levels=in_levels)
-        if refits.placebo
-        else _jackknifed
-    )
-    intervals_from = partial(method_of, refits=refits, level=level)
+    gaps, count = every[0], every.shape[1] // 2
+    intervals_from = _interval_method(panels, syntheses[0], refits, level)
     intervals = intervals_from(every)
     found = intervals[-1]
     if not design.brief:
@@ -141,6 +136,25 @@ def _fit(design: Design, arranged: Arranged, imputer: Imputer, benchmark: Impute
 def _gaps(panel: Panel, untreated: np.ndarray) -> np.ndarray:
     """(2 × periods + 1,) the mean of Y - Ŷ(0) at each event time, from -periods on; then the ATT."""
     return by_event_time(panel, panel.outcomes[panel.treated] - untreated)
+
+
+def _interval_method(
+    panels: list[Panel], synthesis: Synthesis, refits: Refits, level: float
+) -> Callable[[np.ndarray], list[Interval]]:
+    """What makes intervals of the gaps of the sample, which is the first panel, and of its refits."""
+    if not refits.placebo:
+        return partial(_jackknifed, refits=refits, level=level)
+    in_levels, histories = synthesis.period_weights is None, None
+    if not in_levels and refits.treated_groups is not None:
+        histories = noise_histories(panels[0], synthesis.untreated, refits.treated_groups)
+    return partial(
+        placebo_intervals,
+        noise=own_noise(panels),
+        refits=refits,
+        level=level,
+        in_levels=in_levels,
+        histories=histories,
+    )
 
 
 def _jackknifed(gaps: np.ndarray, refits: Refits, level: float) -> list[Interval]:

@@ -39,15 +39,23 @@ _EXCESS = (
 
 
 def placebo_intervals(
-    gaps: np.ndarray, noise: np.ndarray, refits: Refits, level: float, in_levels: bool
+    gaps: np.ndarray,
+    noise: np.ndarray,
+    refits: Refits,
+    level: float,
+    in_levels: bool,
+    histories: np.ndarray | None = None,
 ) -> list[Interval]:
-    """For each event time from 0 on, and then the ATT. ``gaps`` has a row for the treated and one for each placebo."""
+    """For each event time from 0 on, and then the ATT. ``gaps`` has a row for the treated and one for each placebo.
+
+    With the ``histories`` of `noise_histories`, noise beyond the placebos' is allowed for.
+    """
     before, after = np.hsplit(gaps, [gaps.shape[1] // 2])
     plain = measure(before, noise, in_levels)
     shared = for_areas(plain, np.isfinite(before[0]).sum()) if refits.areas else plain
     yardsticks = [shared] * after.shape[1]
-    if refits.several and not in_levels:
-        forecasts = forecast_squares(before[0], np.isfinite(after[0, :-1]))
+    if histories is not None:
+        forecasts = np.sum([forecast_squares(each, np.isfinite(after[0, :-1])) for each in histories], axis=0)
         yardsticks = [for_excess_noise(shared, *pair) for pair in zip(after.T, forecasts, strict=True)]
     *by_time, last = (
         placebo_interval(*pair, refits, level) for pair in zip(after.T, yardsticks, strict=True)

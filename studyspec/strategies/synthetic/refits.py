@@ -24,10 +24,10 @@ class Refits:
     method: VarianceMethod
     distinct: bool = False
     """They are placebos, and no donor stands in twice."""
-    several: bool = False
-    """They are placebos for more than one treated unit."""
     areas: bool = False
-    """Some of those lie together."""
+    """They are placebos for several treated units that lie together."""
+    treated_groups: np.ndarray | None = None
+    """(treated units,) the code of each one's group, if they are placebos for more than one unit."""
 
     @property
     def placebo(self) -> bool:
@@ -91,14 +91,14 @@ def _placebos(arranged: Arranged, groups: Groups, able: np.ndarray) -> Refits:
     shared = (members @ members.T).toarray()
     shared /= np.sqrt(np.outer(shared.diagonal(), shared.diagonal()))
     df = len(panels) ** 2 / (shared**2).sum()
-    method = _method("placebo", groups.kind, len(panels), arranged)
+    method, codes = _method("placebo", groups.kind, len(panels), arranged), groups.codes[panel.treated]
     return Refits(
         panels,
         float(df),
         method,
         distinct=bool(members.sum(axis=0).max() == 1),
-        several=bool(panel.treated.sum() > 1),
-        areas=groups.kind == "areas" and bool(np.bincount(groups.codes[panel.treated]).max() > 1),
+        areas=groups.kind == "areas" and bool(np.bincount(codes).max() > 1),
+        treated_groups=codes if len(codes) > 1 else None,
     )
 
 

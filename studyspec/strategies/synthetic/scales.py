@@ -88,6 +88,21 @@ def for_excess_noise(yardstick: Yardstick, effects: np.ndarray, forecast: float)
     return replace(yardstick, scale=np.sqrt(np.r_[own + excess, others]))
 
 
+def noise_histories(panel: Panel, untreated: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(1 + k, periods) earlier gaps by event time, whose `forecast_squares` add up to that of the treated's mean gap g.
+
+    They are g / √k and, for each of the k independent ``groups``, its share of the treated cells times its own gap
+    less g. The weights were fitted to g, which hides some of its lasting noise, but cancel out of the other rows.
+    """
+    gaps, cells = panel.outcomes[panel.treated] - untreated, panel.after[panel.treated].sum(axis=1)
+    mean, members = by_event_time(panel, gaps), groups == np.unique(groups)[:, None]
+    departures = [
+        cells[own].sum() / cells.sum() * (by_event_time(panel, np.where(own[:, None], gaps, np.nan)) - mean)
+        for own in members
+    ]
+    return np.array([mean / np.sqrt(len(members)), *departures])[:, : len(mean) // 2]
+
+
 def forecast_squares(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The expected square of the untreated gap at each event time from 0 on, and then of their mean.
 
