@@ -442,6 +442,15 @@ def test_polygons_that_overlap_or_are_smaller_than_a_pixel(tmp_path):
     )
 
 
+def test_missingness_behind_a_derived_column(verdict):
+    study = "data: {location: {x: lon, y: lat}, derive: {twice: green * 2}}\n"
+    study += "imagery: {late: {scenes: scenes/2015-06-01.tif, bands: [red, nir]}}\n"
+    study += "nodes: {green: {direct: {imagery: late, value: nir}}}\n"
+    study += "analyses: {main: {formula: twice ~ aid}}"
+    code = "table.loc[(table.aid == 1) & (table.village < 200), 'lon'] += 1"
+    assert verdict("differential-missingness", study, code) == "warning"
+
+
 def test_missingness_by_period(verdict):
     study = "data: {unit: village, time: year}\nnodes: {land: {indirect: {features: [A0]}}}\nanalyses: {main: {formula: wealth ~ aid + land}}"
     code = "table = panel.assign(A0=np.where(rng.random(640) < np.where(panel.year == 2009, %s, 0.2), np.nan, rng.random(640)))"

@@ -39,6 +39,7 @@ import numpy as np
 
 from studyspec.analysis.arms import treated_rows, wanted_rows
 from studyspec.analysis.evidence import Data
+from studyspec.checks.imagery._sources import measured
 from studyspec.findings import Finding, KeyPath
 from studyspec.spec.plan import AnalysisPlan, Plan
 
@@ -82,12 +83,10 @@ def on_data(plan: Plan, data: Data) -> Iterator[Finding]:
 def _losses(
     plan: Plan, data: Data, analysis: AnalysisPlan
 ) -> Iterator[tuple[str, KeyPath, dict[str, np.ndarray]]]:
-    """For each measured node, what each row lacks. An entry's pixels are told once."""
+    """For each measured node, also behind `derive`, what each row lacks. An entry's pixels are told once."""
     coverage = dict(data.measured.readings.coverage)
-    for name in analysis.names:
-        node = plan.nodes.get(name)
-        if node is None or node.measure is None:
-            continue
+    for name in measured(plan, analysis.names):
+        node = plan.nodes[name]
         measures = {f"the share of rows without `{name}`": unmeasured(data, name).astype(float)}
         if node.imagery and (read := coverage.pop(node.imagery, None)):
             measures[f"the share of unusable pixels in `{node.imagery}`"] = 1 - np.nan_to_num(read.usable)
