@@ -23,7 +23,7 @@ from studyspec.data.sites import Sites
 from studyspec.data.values import column, name_rows, numbers
 from studyspec.errors import invalid_data, invalid_study
 from studyspec.findings import KeyPath
-from studyspec.spec.data import DHS_RURAL, DHS_URBAN
+from studyspec.spec.data import displacement_radii
 from studyspec.spec.plan import Plan
 from studyspec.spec.vector import Settlements
 from studyspec.wording import rough_distance
@@ -52,13 +52,6 @@ class Candidates:
         return np.bincount(self.site, self.chance * of_point[self.point]).round(12)
 
 
-def radii(displacement: str | float, urban: bool) -> dict[float, float]:
-    """The greatest distances in metres, each with the share of units that it holds for."""
-    if displacement != "dhs":
-        return {float(displacement): 1.0}
-    return {DHS_URBAN: 1.0} if urban else DHS_RURAL
-
-
 def urban_rows(plan: Plan, sample: Sample) -> np.ndarray:
     """Without `urban`, none."""
     location = plan.study.data.location
@@ -70,7 +63,7 @@ def urban_rows(plan: Plan, sample: Sample) -> np.ndarray:
 def moved(lonlat: np.ndarray, displacement: str | float, urban: np.ndarray, count: int) -> np.ndarray:
     """(n, count, 2) each place after equally likely moves: quantiles of the distance, on a golden spiral."""
     quantiles, angle, steps = (np.arange(count) + 0.5) / count, _GOLDEN_ANGLE * np.arange(count), []
-    for own in (radii(displacement, False), radii(displacement, True)):
+    for own in (displacement_radii(displacement, False), displacement_radii(displacement, True)):
         knots = np.array([0, *sorted(own)])
         below = sum(share * np.minimum(knots / radius, 1) for radius, share in own.items())
         steps.append(
@@ -106,12 +99,12 @@ def candidates(
         if (odd := ~(prior >= 0)).any():
             rows = name_rows(layer.table.index, odd)
             raise invalid_data(f"`{name}` is missing or negative in {rows} of the layer", at=(*at, "weight"))
-    reach = max(radii(displacement, False))
+    reach = max(displacement_radii(displacement, False))
     site, point, metres = pairs_within(lonlat, points, np.arange(len(points)), reach + _PRECISION)
     in_country, in_town = (
         sum(
             share / radius * (metres <= radius + _PRECISION)
-            for radius, share in radii(displacement, own).items()
+            for radius, share in displacement_radii(displacement, own).items()
         )
         for own in (False, True)
     )

@@ -151,6 +151,13 @@ DHS_RURAL = {5000.0: 0.99, 10_000.0: 0.01}
 DHS_URBAN = 2000.0
 
 
+def displacement_radii(displacement: str | float, urban: bool) -> dict[float, float]:
+    """The greatest distances in metres, each with the share of units that it holds for."""
+    if displacement != "dhs":
+        return {float(displacement): 1.0}
+    return {DHS_URBAN: 1.0} if urban else DHS_RURAL
+
+
 class Location(Model):
     """The coordinates of each row. A table with geometry needs neither `x` nor `y`."""
 
@@ -267,7 +274,7 @@ class Data(Table):
             return keys
         with suppress(ValidationError):  # the key itself reports it
             reshape = Reshape.model_validate(spelled_out(keys["reshape"]))
-            if reshape.is_over_time and keys.get("time", reshape.index) == reshape.index:
+            if reshape.is_over_time:
                 return {"unit": ROW_NUMBER, "time": reshape.index, **keys}
         return keys
 

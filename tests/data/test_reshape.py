@@ -94,6 +94,11 @@ def test_periods_in_the_names(headings, pattern, periods):
     assert (list(table["t"]), list(table["y"])) == (periods, [10, 20])
 
 
+def test_rows_are_the_units_under_a_time_that_is_derived():
+    table = load("d,y1,y2\n1,5,6\n0,7,8\n", reshape="y{t}", time="year", derive={"year": "2000 + t"})
+    assert table[["row_number", "year"]].to_numpy().tolist() == [[1, 2001], [1, 2002], [2, 2001], [2, 2002]]
+
+
 def test_a_world_bank_file_with_several_indicators(tmp_path):
     (tmp_path / "wdi.csv").write_text(
         '\ufeff"Data Source","World Development Indicators",\n\n"Last Updated Date","2024-01-01",\n\n'

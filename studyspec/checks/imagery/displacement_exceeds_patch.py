@@ -35,7 +35,7 @@ from studyspec.analysis.evidence import Data
 from studyspec.analysis.roles import nodes_by_imagery, patch_side, pixel_side
 from studyspec.checks.imagery._dates import NEEDS_DATA
 from studyspec.findings import Finding, NotEvaluated
-from studyspec.spec.data import DHS_RURAL, DHS_URBAN
+from studyspec.spec.data import DHS_URBAN, displacement_radii
 from studyspec.spec.plan import Plan
 from studyspec.wording import rough_distance
 
@@ -62,7 +62,7 @@ def on_data(plan: Plan, data: Data | None) -> Iterator[Finding | NotEvaluated]:
     location = plan.study.data.location
     if location is None or (displacement := location.displacement) is None:
         return
-    radii = DHS_RURAL if displacement == "dhs" else {float(displacement): 1.0}
+    radii = displacement_radii(displacement, urban=False)
     for key, nodes in nodes_by_imagery(plan).items():
         entry = plan.study.imagery[key]
         side = patch_side(plan, data, key) or (
