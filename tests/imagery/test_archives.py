@@ -183,6 +183,12 @@ def test_a_message_sent_as_a_success_does_not_spoil_the_cache(tmp_path, provider
     assert values(tmp_path, table, scenes, "2 * treecover2000", crs=WGS84) == [100]
 
 
+def test_a_file_of_another_format_is_refused_by_its_own_name(tmp_path, provider):
+    provider.fault = lambda request: (200, bytes(100))
+    with pytest.raises(StudyspecError, match=r"a\.tif: 'the file' not recognized"):
+        read(tmp_path, centres((1, 1)), {"scenes": f"{provider.url}/a.tif"})
+
+
 def test_an_ascii_grid_is_the_one_text_that_is_a_raster(tmp_path, provider):
     provider.folder.mkdir()
     (provider.folder / "a").write_bytes(
