@@ -274,3 +274,41 @@ def test_the_result_is_typed_and_pickles(trial):
     assert [(key, curve[0].value) for key, curve in main.curves.items()] == [("labels", 100), ("r2", 0)]
     assert list(found.tidy().power) == [main.power, *(curve[0].power for curve in main.curves.values())]
     assert pickle.loads(pickle.dumps(found)).to_dict() == json.loads(json.dumps(found.to_dict()))
+
+
+PANEL = {"unit": "unit", "time": "year"}
+CUTOFF = {"strategy": "rd", "rd": {"running": "x", "cutoff": 0}}
+
+
+@pytest.mark.parametrize(
+    ("formula", "removed", "data", "keys"),
+    [
+        ("y ~ above", "5 * abs(x) + x**2", {}, CUTOFF),
+        ("y ~ coin", "block", {}, {"strategy": "randomized", "assignment": {"strata": "block"}}),
+        ("y ~ coin + x", "2 * x**2", {}, {"estimator": "aipw"}),
+        ("y ~ coin | unit[year] + year", "fixed * year", PANEL, {}),
+        ("y ~ later + fixed", "fixed * year", PANEL, {"strategy": "did"}),
+        ("y ~ later + fixed", "fixed * year", PANEL, {"strategy": "did", "matching": {"by": "distance"}}),
+        ("y ~ later + fixed", "fixed * year**2", PANEL, {"strategy": "did", "estimator": "imputation"}),
+    ],
+)
+def test_what_the_analysis_removes_is_not_taken_for_noise(formula, removed, data, keys):
+    rng, (unit, year) = np.random.default_rng(0), np.divmod(np.arange(1200), 6)
+    table = pd.DataFrame({"unit": unit, "year": year, "x": rng.normal(size=1200), "block": unit // 10})
+    table = table.assign(fixed=rng.normal(size=200)[unit], coin=rng.integers(2, size=1200))
+    table = table.assign(above=(table.x >= 0) * 1, later=unit % 2 * (year >= 3))
+    table["y"] = table.eval(removed) + 3 * table[formula.split()[2]] + rng.normal(size=1200)
+    found = simulated(study(formula, data, **keys), table, runs=20)
+    assert found["assumptions"]["sd"] == pytest.approx(1, abs=0.1)
+    assert found["width"] == pytest.approx(
+        np.ptp(ss.fit(formula, table, **data, **keys).tidy().loc[0, ["conf_low", "conf_high"]]), rel=0.25
+    )
+    assert abs(found["bias"]) < 4 * found["monte_carlo_error"]["bias"]
+
+
+def test_a_hazard_is_not_simulated_and_says_why():
+    unit, year = np.divmod(np.arange(400), 4)
+    table = pd.DataFrame({"unit": unit, "year": year, "d": unit % 2 * (year >= 2), "forest": 100})
+    table["y"] = np.random.default_rng(0).poisson(3, 400)
+    planned = ss.simulate(study(data=PANEL, strategy="did", did={"at_risk": "forest"}), data=table)
+    assert "hazard" in planned.not_simulated["main"]

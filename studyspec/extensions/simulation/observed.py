@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
 from studyspec.analysis.build import AnalysisDesign
@@ -18,14 +19,18 @@ from studyspec.estimators.regression.generalised import require_range
 from studyspec.extensions.simulation.noise import Noise
 from studyspec.extensions.simulation.noise_fit import Residualise, fit_noise, fit_scale
 from studyspec.seeds import stream
-from studyspec.stats.layout import compact
+from studyspec.stats.layout import compact, is_constant_within
 from studyspec.stats.learners.cross_fit import cross_fit
 from studyspec.stats.learners.folds import make_folds
+from studyspec.stats.linear.expansion import squares
 from studyspec.stats.linear.least_squares import partial_out
+from studyspec.stats.linear.varying_slopes import absorb_slopes, slope_columns
 
 _MOST_ROWS = 20_000
 """The noise is fitted on about this many rows at most."""
 _FEWEST_DF = 10
+_ROWS_A_CURVE = 20
+_DEGREE = 3
 _NEWTON_STEPS = 8
 """Enough for a mean, and few enough that a group whose outcomes are all zero keeps a finite one."""
 
@@ -62,17 +67,20 @@ def observe(design: AnalysisDesign) -> Observed | None:
     seen = on_labelled(design, known, None, true=predicted)
     instrumented = bool(seen.instruments.shape[1])
     outcome = seen.outcome - _instrumented_slope(seen) * seen.treatment if instrumented else seen.outcome
-    controls = np.column_stack([design.controls, *_from_features(design, seen, known, rng)])
-    held = controls[known] if instrumented else np.column_stack([seen.treatment, controls[known]])
+    side, trends = _around_cutoff(design, known)
+    learned = _from_features(design, seen, known, rng) or _curves(design, known)
+    controls = np.column_stack([design.controls, *trends, *learned])
+    held = np.column_stack([*([] if instrumented else [seen.treatment]), *side, controls[known]])
     cells = compared_cells(seen)
-    groups = np.column_stack([seen.fixed_effects, *([cells[0]] if cells else [])])
+    groups = np.column_stack([absorbed_groups(seen), *([cells[0]] if cells else [])])
     if known.sum() - held.shape[1] - groups.max(axis=0).sum() < _FEWEST_DF or not np.ptp(outcome):
         return None
 
     if (family := design.plan.spec.family) != "linear":
         require_range(seen, family == "logit")
     index, working, curvature = _linearised(outcome, held, groups, family)
-    residualise = _residualiser(held, groups, curvature)
+    varying = _varying_slopes(seen)
+    residualise = _residualiser(held, groups, curvature, varying)
     residual = residualise((working * curvature)[None])[0]
     if residual.std() <= 1e-9 * np.abs(outcome).max():
         return None
@@ -105,13 +113,65 @@ def observe(design: AnalysisDesign) -> Observed | None:
     if not predicted:
         return found
 
-    given = _residualiser(np.column_stack([held, seen.treatment]), groups, np.ones(len(seen)))
+    given = _residualiser(np.column_stack([held, seen.treatment]), groups, np.ones(len(seen)), varying)
     truth, prediction = given(np.array([seen.outcome, design.outcome[known]]))
     slope = truth @ prediction / (truth @ truth)
     error = (prediction - slope * truth) / (slope or 1e-9)
     if error.std() < 1e-6 * truth.std():
         return replace(found, error={})
     return replace(found, error=fit_noise(error, seen.layout, lambda draws: given(draws * scale[known]), rng))
+
+
+def absorbed_groups(design: AnalysisDesign) -> np.ndarray:
+    """(n, q) codes of the groups whose levels the analysis removes: its fixed effects, and an experiment's strata."""
+    strata = [] if design.strata is None else [compact(design.strata)]
+    return np.column_stack([design.fixed_effects, *strata])
+
+
+def _around_cutoff(design: AnalysisDesign, known: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """For a discontinuity: the side of each ``known`` row, and (n,) columns of a polynomial on each side.
+
+    Those are zero at the cutoff, so they hold nothing of the jump.
+    """
+    plan = design.plan
+    if not plan.strategy.running:
+        return [], []
+    cutoff = next(vars(section)["cutoff"] for section in plan.spec.sections if "cutoff" in vars(section))
+    distance, trends = design.columns[plan.strategy.running(plan)] - cutoff, []
+    for own in (distance.clip(min=0), -distance.clip(max=0)):
+        degree = min(_DEGREE, len(np.unique(own[known & (own > 0)])) - 1)
+        trends += [(own / own.max()) ** power for power in range(1, degree + 1)]
+    return [(distance[known] >= 0) * 1.0], trends
+
+
+def _curves(design: AnalysisDesign, known: np.ndarray) -> list[np.ndarray]:
+    """(n,) columns: what the estimator removes beyond the controls' straight lines.
+
+    Over time that is each fixed control's own slope in each period, and otherwise curves in the controls.
+    """
+    plan, layout, most = design.plan, design.layout, known.sum() // _ROWS_A_CURVE
+    if plan.estimator.parametric or not plan.estimator.influence or not design.controls.size:
+        return []
+    if plan.strategy.adoption and layout.time is not None:
+        fixed = [own - own.mean() for own in design.controls.T if is_constant_within(own, layout.unit)]
+        periods = np.unique(layout.time)
+        if len(fixed) * len(periods) > most:
+            return [own * (layout.time - periods.mean()) for own in fixed]
+        return [own * (layout.time == period) for own in fixed for period in periods[1:]]
+    keys = plan.estimator.keys
+    if not plan.strategy.by_adjustment or "learner" not in keys or "matching" in keys:
+        return []
+    sieve = build_sieve(design)
+    if design.randomized and plan.spec.learner in ("auto", "forest", "boosting"):
+        return list(squares(sieve.arguments).T[:most])  # an experiment's sieve leaves curves to the learner
+    return list(sieve.curves.T[:most])
+
+
+def _varying_slopes(seen: AnalysisDesign) -> csr_array | None:
+    if not seen.slopes or seen.settings.family != "linear":
+        return None
+    pairs = [(seen.written_effects[group], seen.slopes[name]) for group, name in seen.formula.slopes]
+    return slope_columns(pairs, np.ones(len(seen)))
 
 
 def _instrumented_slope(seen: AnalysisDesign) -> float:
@@ -142,9 +202,15 @@ def _linearised(
     return index, working, curvature
 
 
-def _residualiser(columns: np.ndarray, groups: np.ndarray, curvature: np.ndarray) -> Residualise:
+def _residualiser(
+    columns: np.ndarray, groups: np.ndarray, curvature: np.ndarray, slopes: csr_array | None
+) -> Residualise:
+    def net(values: np.ndarray) -> np.ndarray:
+        return values if slopes is None else absorb_slopes(values, slopes, groups, curvature)
+
+    held = net(columns) if columns.size else columns
     return lambda values: (
-        partial_out(list(values / curvature), columns, groups, curvature).residuals.T * curvature
+        partial_out(list(net((values / curvature).T).T), held, groups, curvature).residuals.T * curvature
     )
 
 

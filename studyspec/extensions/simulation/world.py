@@ -18,7 +18,7 @@ from studyspec.errors import invalid_study
 from studyspec.extensions.simulation.first_stage import SimulatedFirstStage, fit_first_stage
 from studyspec.extensions.simulation.noise import Noise, NoiseComponent, noise_draws, noise_shares, rescaled
 from studyspec.extensions.simulation.noise_fit import unit_weights
-from studyspec.extensions.simulation.observed import Observed, observe, prediction_quality
+from studyspec.extensions.simulation.observed import Observed, absorbed_groups, observe, prediction_quality
 from studyspec.extensions.simulation.results import AssumptionSource, SimulationAssumptions
 from studyspec.extensions.simulation.settings import Simulation
 from studyspec.seeds import stream
@@ -100,6 +100,8 @@ def why_not(design: AnalysisDesign) -> str | None:
         return "a front door's effect passes through its mediators, which an outcome cannot be planted on"
     if plan.outcome in variables(*plan.formula.right):
         return "the outcome's own past is among its terms"
+    if plan.estimator.hazards:
+        return "a hazard needs losses that use up what is at risk, which are not simulated"
     if plan.spec.family != "linear" and plan.estimand != "coefficient":
         return "an effect is planted as a log ratio, which is the estimand `coefficient`"
     if plan.correction == "rsv":
@@ -201,11 +203,11 @@ def _stated_noise(
 
 
 def _explained(design: AnalysisDesign, seen: Observed | None, sd: float) -> np.ndarray:
-    """The controls' part, and effects for the finest fixed effect, which matter to a correction."""
+    """The controls' part, and effects for the finest fixed effect or strata, which matter to a correction."""
     baseline = np.zeros(len(design)) if seen is None else seen.baseline
-    if not design.fixed_effects.size:
+    if not (groups := absorbed_groups(design)).size:
         return baseline
-    codes = max(design.fixed_effects.T, key=np.max)
+    codes = max(groups.T, key=np.max)
     ranks = (stream(design.rows.seed, "simulate", "groups").permutation(codes.max() + 1) + 0.5) / (
         codes.max() + 1
     )
