@@ -113,3 +113,19 @@ def test_a_broken_estimator_fails_the_placebo(table, monkeypatch):
     monkeypatch.setattr(regression, "fit", shifted)
     found = main("y ~ d", table[:500], robustness={"refuters": "placebo-treatment"})
     assert not found["refuters"]["placebo-treatment"]["passed"]
+
+
+@pytest.mark.parametrize("strength", [0.06, 0.0])
+def test_the_bound_surrounds_the_interval_that_a_weak_instrument_leaves(strength):
+    x, z, hidden, first, second = np.random.default_rng(1).standard_normal((5, 1500))
+    d = strength * z + hidden + 0.2 * first
+    table = pd.DataFrame({"x": x, "z": z, "d": d, "y": 2 * d + x + 2 * hidden + 0.3 * second})
+    result = run(
+        "y ~ x | d ~ z", table, robustness={"hidden_confounder": {}}, waive={"weak-instrument": "A test."}
+    )
+    found = result["main"].diagnostics
+    low, high = found["first_stage"].span(result["main"].estimate)
+    (row,) = found["sensitivity"].benchmarks
+    assert (row.conf_low, row.conf_high) == pytest.approx((low - row.bias, high + row.bias))
+    assert (found["sensitivity"].robustness_value_of_interval == 0) == (low <= 0 <= high)
+    assert ("any value" in result.to_html()) == np.isinf(low)

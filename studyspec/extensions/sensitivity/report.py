@@ -89,7 +89,7 @@ def sensitivity_section(sensitivity: Sensitivity, context: Context) -> Section:
 def _widened(row: ConfounderBound) -> str:
     return (
         wording.bounds(wording.BareInterval(None, row.conf_low, row.conf_high))
-        if isfinite(row.bias)
+        if isfinite(row.conf_high - row.conf_low)
         else "any value"
     )
 

@@ -6,6 +6,7 @@ from studyspec import progress
 from studyspec.analysis.addition import Addition
 from studyspec.analysis.estimate import Estimate
 from studyspec.analysis.evidence import Data
+from studyspec.estimators.regression.anderson_rubin import robust_interval
 from studyspec.extensions.sensitivity.bound import sensitivity
 from studyspec.extensions.sensitivity.refuters import refute
 from studyspec.extensions.sensitivity.results import Refutation, Refutations
@@ -20,7 +21,7 @@ def bound(plan: Plan, data: Data, estimate: Estimate) -> Addition:
     if analysis.corrected:  # the correction has rescaled the contrast
         fit = analysis.estimator.fit(replace(design, brief=True))
     settings = (robustness and robustness.hidden_confounder) or HiddenConfounder()
-    return Addition(keyed(sensitivity(design, fit, estimate.interval, settings)))
+    return Addition(keyed(sensitivity(design, fit, robust_interval(estimate), settings)))
 
 
 def refuters(plan: Plan, data: Data, estimate: Estimate) -> Addition:
