@@ -168,3 +168,16 @@ def test_variants_read_only_the_imagery_that_they_change(tmp_path, monkeypatch):
         for item in results["findings"]
         if item["check"] == "post-treatment-imagery"
     )
+
+
+def test_a_placebo_does_not_use_up_the_outcomes_amount_at_risk():
+    rng, (unit, period) = np.random.default_rng(0), np.divmod(np.arange(2000), 10)
+    table = pd.DataFrame({"unit": unit, "period": period, "d": unit % 2 * (period >= 4)})
+    table = table.assign(forest=1000 - 940 * (unit % 2), y=rng.poisson(2, 2000), rain=rng.uniform(4, 6, 2000))
+    keys = {"unit": "unit", "time": "period", "strategy": "did"}
+    result = ss.fit(
+        "y ~ d", table, did={"at_risk": "forest"}, robustness={"placebo_outcomes": "rain"}, **keys
+    )
+    (placebo,) = result.to_dict()["analyses"]["main"]["placebos"]
+    assert placebo["estimate"] == pytest.approx(ss.fit("rain ~ d", table, **keys).tidy().estimate[0])
+    assert "failed-placebo" not in checks(result)

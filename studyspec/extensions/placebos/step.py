@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from studyspec.analysis.addition import Addition
 from studyspec.analysis.adoption import period_rank, treatment_timing
@@ -11,7 +12,7 @@ from studyspec.analysis.estimate import Estimate
 from studyspec.analysis.evidence import Data
 from studyspec.analysis.supplement import Supplement
 from studyspec.data.sample import Sample
-from studyspec.data.values import column
+from studyspec.data.values import column, is_binary, is_number, numbers
 from studyspec.extensions.placebos.checks.failed_placebo import judge
 from studyspec.extensions.placebos.results import AnyPlacebo, EstimatedPlacebo, Placebos, WithheldPlacebo
 from studyspec.extensions.refit import refit, refit_treatment
@@ -19,6 +20,7 @@ from studyspec.measurement.records import Measurements
 from studyspec.results.record import keyed
 from studyspec.results.refits import Refitted, WithheldRefit
 from studyspec.spec.adoption import Adoption
+from studyspec.spec.estimator_choice import settle_method
 from studyspec.spec.plan import AnalysisPlan, Plan
 from studyspec.spec.syntax import Call, Variable, variables
 
@@ -55,6 +57,8 @@ def _other_outcome(plan: Plan, data: Data, analysis: AnalysisPlan, name: str) ->
 
     An offset and a calibration belong to the outcome. The first becomes a control, and the second needs a prediction.
     """
+    if analysis.estimator.hazards:
+        analysis = _with_own_risk(analysis, data.measured.frame[name])
     controls = tuple(
         Call("I", term.arguments) if isinstance(term, Call) and term in analysis.formula.offsets else term
         for term in analysis.formula.controls
@@ -65,6 +69,15 @@ def _other_outcome(plan: Plan, data: Data, analysis: AnalysisPlan, name: str) ->
     if analysis.calibrates and not (name in plan.nodes and name in analysis.corrected):
         analysis = replace(analysis.with_keys(correction=None), correction=None)
     return refit(plan, data, analysis)
+
+
+def _with_own_risk(analysis: AnalysisPlan, placebo: pd.Series) -> AnalysisPlan:
+    """What is at risk belongs to the outcome. A 0/1 placebo has a hazard of its own, and any other has none."""
+    did = (analysis.spec.section(Adoption) or Adoption()).model_copy(update={"at_risk": None})
+    if is_number(placebo) and is_binary(numbers(placebo)):
+        return analysis.with_keys(did=did)
+    analysis = analysis.with_keys(did=did.model_copy(update={"hazards": None}), estimator=None)
+    return settle_method(analysis, binary=True)
 
 
 def _earlier_date(
