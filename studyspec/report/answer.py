@@ -125,6 +125,12 @@ def _effect_scale(context: Context) -> tuple[str, str]:
     return what, _units_of(context, term)
 
 
+def effect_axis(context: Context) -> str:
+    """The title of an axis on the headline's scale."""
+    outcome, units = _effect_scale(context)
+    return f"Effect on {outcome}" + (f" ({units})" if units else "")
+
+
 def _replacement(sections: Sequence[Section]) -> HeadlineInterval | None:
     return next((section.interval for section in sections if section.interval), None)
 
@@ -141,13 +147,15 @@ def _stated(context: Context, sections: Sequence[Section]) -> tuple[wording.HasI
 def _sentence(context: Context, sections: Sequence[Section]) -> str:
     (entry, named), (outcome, units) = _stated(context, sections), _effect_scale(context)
     estimate, (_, low, high) = context.results.estimate, wording.numbers(entry)
-    interval = "the data do not bound it" if None in (low, high) else f"{named} {wording.bounds(entry)}"
     unsure = low is None or high is None or low <= 0 <= high
-    tail = f" {units}" if units else ""
+    tail, scale = f" {units}" if units else "", ""
     if units == "log points" and abs(estimate) < 5:
         change = math.expm1(estimate)
         tail += f", or {wording.percent(change if unsure else abs(change), 1)}"
+        scale = f" {units}"  # or the interval would pass for the percentage's
     if unsure:
+        bounds = f"{named} {wording.bounds(entry)}{scale}"
+        interval = "the data do not bound it" if None in (low, high) else bounds
         return (
             f"The data do not show whether {_subject(context)} raised or lowered {outcome}. "
             f"The estimated effect is {wording.estimate(entry)}{tail} ({interval})."
@@ -156,7 +164,7 @@ def _sentence(context: Context, sections: Sequence[Section]) -> str:
     size = entry if estimate > 0 else wording.BareInterval(-estimate, high and -high, low and -low)
     return (
         f"If the assumptions hold, {_subject(context)} {'raised' if estimate > 0 else 'lowered'} {outcome} by "
-        f"{wording.estimate(size)}{tail}{whom} ({named} {wording.bounds(size)})."
+        f"{wording.estimate(size)}{tail}{whom} ({named} {wording.bounds(size)}{scale})."
     )
 
 
@@ -203,7 +211,7 @@ def _cautions(context: Context, sections: Sequence[Section]) -> list[str]:
 
 def comparison(context: Context, sections: Sequence[Section]) -> Figure:
     """The headline beside its comparisons, and against the known or published value if the study states one."""
-    entry, (outcome, units) = context.results, _effect_scale(context)
+    entry = context.results
     headline = "Corrected with the labels" if entry.correction else "Estimate"
     entries: dict[str, wording.HasInterval] = {headline: entry}
     entries |= {glossary.comparison(name): value for name, value in entry.comparisons.items()}
@@ -220,5 +228,4 @@ def comparison(context: Context, sections: Sequence[Section]) -> Figure:
         else:
             entries["Reference"] = reference
         caption += f" Reference: {source.rstrip('.')}."
-    axis = f"Effect on {outcome}" + (f" ({units})" if units else "")
-    return charts.intervals(entries, caption, x=axis, rules=rules, emphasis=headline)
+    return charts.intervals(entries, caption, x=effect_axis(context), rules=rules, emphasis=headline)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from studyspec.report import wording
 from studyspec.report.blocks import Context, Line, Parts
 from studyspec.report.content import Content
-from studyspec.results.record import Entries
+from studyspec.results.analysis import AnalysisResult
+from studyspec.results.record import Entries, Entry
 
 
 def figure(value: float | None, like: wording.HasInterval) -> str:
@@ -48,6 +49,13 @@ def _added(entries: Entries, context: Context, parts: Parts) -> Iterator[Line]:
             yield from write(value, context)
 
 
+def _robust(result: AnalysisResult) -> Iterator[tuple[str, wording.HasInterval]]:
+    """The interval that the report states, where that is not the estimate's own."""
+    for entry in result.diagnostics.values():
+        if isinstance(entry, Entry) and (figures := entry.restated(result.estimate, result.p_value)):
+            yield "weak-instrument robust", result.model_copy(update=figures)
+
+
 def _analysis(context: Context, parts: Parts) -> Iterator[tuple[str, bool]]:
     result = context.results
     left_out = sum(result.excluded.values())
@@ -57,6 +65,7 @@ def _analysis(context: Context, parts: Parts) -> Iterator[tuple[str, bool]]:
     added = list(_added({**result.diagnostics, **result.entries}, context, parts))
     rows: list[tuple[str, wording.HasInterval]] = [
         ("corrected" if result.correction else "estimate", result),
+        *_robust(result),
         *result.comparisons.items(),
         *(line for line in added if not isinstance(line, str)),
     ]

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, Protocol
 
 from studyspec.results.intervals import Adjustment
+from studyspec.spec.quantities import format_distance
 
 DASH = "–"
 
@@ -118,6 +119,11 @@ def sizes(adjustment: Adjustment) -> tuple[str, str]:
     if widened[0].isdigit() and growth > 0:
         widened = f"+{widened}"
     return moved, widened
+
+
+def span(inner: float, outer: float) -> str:
+    """Of a ring, from metres: `0 to 500 m`, `500 m to 2 km`."""
+    return f"{format_distance(inner) if inner else 0} to {format_distance(outer)}"
 
 
 def moment(timestamp: str) -> str:

@@ -62,6 +62,16 @@ def test_a_treated_unit_that_is_filtered_out_still_spills_over(villages):
     assert counts[0] == counts[1]
 
 
+def test_units_without_an_outcome_are_in_no_count(villages):
+    found = main("y ~ d", villages.assign(y=villages.y.where(villages.index % 2 == 0)), spillover=RINGS)
+    counts, treated = found["spillover"], villages.d[::2].sum()
+    assert counts["far_units"] == found["n"] - treated
+    assert counts["near_units"] == found["excluded"]["untreated within 3 km of a treated unit"]
+    assert [ring["units"] + counts["far_units"] for ring in counts["rings"]] == [
+        ring["n"] for ring in counts["rings"]
+    ]
+
+
 def test_rings_are_corrected_for_a_predicted_outcome(villages):
     table = with_prediction(np.random.default_rng(1), villages, share=0.4)
     result = ss.fit(f"{PREDICTED} ~ d", table, spillover={"rings": "2 km"}, **worlds.PLACES)

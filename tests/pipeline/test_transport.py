@@ -145,3 +145,13 @@ def test_a_result_pickles_with_its_map_and_files(tmp_path):
     assert copy.to_html() == result.to_html()
     copy.save(tmp_path / "out")
     assert len(geopandas.read_file(tmp_path / "out" / "main_transport.gpkg")) == 100
+
+
+def test_a_difference_is_not_drawn_beside_log_odds(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=600), "d": rng.integers(2, size=600)})
+    table["y"] = (table.x + table.d > rng.logistic(size=600)) * 1
+    table.to_csv(target := tmp_path / "target.csv")
+    page = ss.fit("y ~ d + x", table, family="logit", transport={"table": str(target)}).to_html()
+    assert "the mean effect, as a difference in <code>y</code>, would be 0." in page
+    assert "here and there" not in page

@@ -3,8 +3,10 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import studyspec as ss
+from studyspec.cli.app import app
 from studyspec.report import wording
 from tests.measurement.places import villages
 from tests.report.examples import Page, run
@@ -62,7 +64,11 @@ def test_every_citation_is_listed_and_every_listed_work_is_cited(result):
         ("rich ~ A0", {}, "raised the probability of rich by 0.[23]"),
         ("wealth ~ A0 + A0:aid", {}, "further terms in A0, so this one is not its whole effect"),
         ("wealth ~ A3", {}, "do not show whether each further unit of A3 raised or lowered wealth"),
-        ("log(income) ~ A0", {}, r"raised income by [01]\.\d+ log points, or 1\d\d\.\d%"),
+        (
+            "log(income) ~ A0",
+            {},
+            r"raised income by [01]\.\d+ log points, or 1\d\d\.\d%.* \(95% interval .{12,16} log points\)",
+        ),
         ("log(income) ~ A3", {}, r"is (−0\.\d+ log points, or −|0\.\d+ log points, or \d)"),
         ("rich ~ A0", {"family": "logit"}, "raised the log-odds of rich by"),
     ],
@@ -168,3 +174,18 @@ def test_every_spelling_of_a_logged_outcome_is_in_log_points(log):
     assert (
         "raised y by 0.69 log points, or 100.0%" in Page(ss.fit(f"{log}(y) ~ d", table).to_html())["answer"]
     )
+
+
+def test_the_terminal_has_the_rings_and_the_interval_for_a_weak_instrument(tmp_path):
+    lon, lat, z, hidden, noise = np.random.default_rng(0).normal(size=(5, 400))
+    table = pd.DataFrame(
+        {"lon": lon / 10, "lat": lat / 10, "z": z, "dose": 0.15 * z + hidden, "y": hidden + noise}
+    )
+    table.assign(d=(z > 1.5) * 1).to_csv(tmp_path / "rows.csv")
+    (tmp_path / "study.yaml").write_text(
+        "studyspec: 1\nname: lines\ndata: {table: rows.csv, location: {x: lon, y: lat}}\n"
+        "waive: {weak-instrument: A test.}\n"
+        "analyses: {near: {formula: y ~ d, spillover: {rings: 2 km}}, weak: {formula: y ~ 1 | dose ~ z}}\n"
+    )
+    printed = CliRunner().invoke(app, ["run", str(tmp_path)]).output
+    assert "controls at 0 to 2 km" in printed and printed.count("weak-instrument robust") == 1

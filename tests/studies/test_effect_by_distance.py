@@ -74,6 +74,13 @@ def test_a_column_has_no_value_in_a_ring(tmp_path):
         planted(tmp_path, "I(ground / other) ~ d")
 
 
+def test_a_predicted_outcome_is_sent_to_rings_that_have_labels():
+    keys = {"location": {"x": "x", "y": "y"}, "by_distance": {"step": "1 km", "to": "2 km"}}
+    nodes = {"lost": {"indirect": {"predictions": "mapped", "labels": "seen", "held_out": True}}}
+    with pytest.raises(StudyError, match=r"(?s)cannot correct `lost`.*spillover: \{rings"):
+        ss.fit("lost ~ d", pd.DataFrame(columns=["d", "x", "y", "mapped", "seen"]), nodes=nodes, **keys)
+
+
 def test_a_sites_own_exposure_is_not_taken_for_a_rings(tmp_path):
     with pytest.raises(StudyError, match="not a ring's"):
         planted(tmp_path, "I(exp(ground)) ~ d + offset(log(other))", family="poisson")

@@ -28,16 +28,18 @@ def _require_pixels(plan: Plan, analysis: AnalysisPlan) -> None:
         return
     at = analysis.at("by_distance")
     for name in sorted(outcome_sources(plan, analysis) - plan.study.data.derive.keys()):
-        if not (node := plan.nodes.get(name)) or not node.direct:
+        if (node := plan.nodes.get(name)) and (node.indirect or node.labels):
+            raise invalid_study(
+                f"`by_distance` cannot correct `{name}`: its error at the sites says nothing of that in their rings",
+                "Use `spillover: {rings: [...]}`, which compares rows that have labels of their own.\n"
+                "Or name a `direct` node without `labels`, whose pixels are then taken as true.",
+                at,
+            )
+        if not node or not node.direct:
             raise invalid_study(
                 f"`by_distance` reads the outcome off the pixels around each site, but `{name}` is no `direct` node",
                 "Measure it from imagery. To compare the rows near treated ones, use `spillover: {rings: [...]}`.",
                 at,
-            )
-        if node.labels:
-            message = f"the labels of `{name}` say nothing of its error in the rings around a site"
-            raise invalid_study(
-                message, "Use a second node, without `labels`, in an analysis of its own.", at
             )
     if (
         analysis.strategy.running

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from studyspec.extensions.by_distance.results import EffectsByDistance, GroundEffect, GroundRing
 from studyspec.report import wording
+from studyspec.report.answer import effect_axis
 from studyspec.report.blocks import Block, Citation, Context, Line, Part, Section, Step, Table
 from studyspec.report.figures import charts
 from studyspec.spec.quantities import format_distance
@@ -17,7 +18,7 @@ _PAPER = Citation(
 
 
 def _span(ring: GroundRing) -> str:
-    return f"{format_distance(ring.from_m) if ring.from_m else 0} to {format_distance(ring.to_m)}"
+    return wording.span(ring.from_m, ring.to_m)
 
 
 def section(effects: EffectsByDistance, context: Context) -> Section:
@@ -39,7 +40,7 @@ def section(effects: EffectsByDistance, context: Context) -> Section:
     caption = (
         f"At zero is the headline. Each {level} interval holds for its own ring, not for the whole curve."
     )
-    axes = {"x": "Distance from the site (km)", "y": f"Effect on {entry.outcome}"}
+    axes = {"x": "Distance from the site (km)", "y": effect_axis(context)}
     blocks: list[Block] = [
         charts.plot([curve], caption, rules=[charts.Rule(y=0)], **axes),
         Table(("Ring", "Estimate", f"{level} interval", "Rows"), rows),

@@ -25,5 +25,12 @@ def scores_sentences(plan: AnalysisPlan, unsupported: int) -> str:
     return text
 
 
+def other_scale(plan: AnalysisPlan) -> str:
+    """A sentence for where the headline is a logit or Poisson coefficient, which scores are not."""
+    if plan.spec.family == "linear":
+        return ""
+    return f"Unlike the `{plan.spec.family}` coefficient, these effects are differences in `{plan.outcome}` itself."
+
+
 def scores_citations(plan: AnalysisPlan) -> list[Citation]:
     return [] if plan.strategy.randomized else [_CALIBRATION]

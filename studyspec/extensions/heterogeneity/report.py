@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from studyspec.extensions.effects.report import scores_citations, scores_sentences
+from studyspec.estimators.regression.anderson_rubin import robust_interval
+from studyspec.extensions.effects.report import other_scale, scores_citations, scores_sentences
 from studyspec.extensions.heterogeneity.results import EffectHeterogeneity, ExtremeEffects
 from studyspec.extensions.occlusion.picture import with_maps
 from studyspec.report import wording
+from studyspec.report.answer import effect_axis
 from studyspec.report.blocks import (
     Assumption,
     Block,
@@ -62,7 +64,7 @@ def section(value: EffectHeterogeneity, context: Context) -> Section:
     if value.learner == "refits":
         return _by_refits(value, context)
     by, axis = listed(value.by), f"Effect on {context.results.outcome}"
-    blocks: list[Block | None] = [Paragraph(_verdict(value, by))]
+    blocks: list[Block | None] = [Paragraph(f"{_verdict(value, by)} {other_scale(context.plan)}".strip())]
     if value.varies:
         blocks += _where(context)
     if value.groups:
@@ -90,6 +92,7 @@ def section(value: EffectHeterogeneity, context: Context) -> Section:
 
 def _by_refits(value: EffectHeterogeneity, context: Context) -> Section:
     result, blocks = context.results, list[Block | None]()
+    whole = robust_interval(context.content.fits.estimates[context.plan.name]).stated()
     header = "Group", "Rows", "Effect", f"{wording.level(result.level)} interval", "Note"
     for name, moderator in value.moderators.items():
         groups = {f"{name}: {group.group}": group for group in moderator.groups if group.is_estimated}
@@ -98,11 +101,12 @@ def _by_refits(value: EffectHeterogeneity, context: Context) -> Section:
         if moderator.p_value is not None:
             caption += f" Equal effects have a p-value of {wording.p_value(moderator.p_value)}."
         if 0 < len(groups) <= _MOST_DRAWN:
-            axis = f"Effect on {result.outcome}"
-            blocks.append(charts.intervals({"Pooled": result, **groups}, caption, x=axis, emphasis="Pooled"))
+            axis = effect_axis(context)
+            blocks.append(charts.intervals({"Pooled": whole, **groups}, caption, x=axis, emphasis="Pooled"))
         rows = [(x.group, x.n, wording.estimate(x), wording.bounds(x), x.note) for x in moderator.groups]
-        pooled = "Pooled", result.n, wording.estimate(result), wording.bounds(result), None
-        blocks.append(Table(header, [pooled, *rows], caption))
+        pooled = "Pooled", result.n, wording.estimate(whole), wording.bounds(whole), None
+        shown = len(header) if any(group.note for group in moderator.groups) else -1
+        blocks.append(Table(header[:shown], [row[:shown] for row in (pooled, *rows)], caption))
     by, p_value = listed(value.by), wording.p_value(value.p_value)
     if value.p_value is None:
         answer = f"Too few groups of {by} have an estimate for their effects to be compared."

@@ -39,8 +39,12 @@ def supplement(
     near = np.isfinite(exposure(analysis, spillover, frame, sample, timing).near_start)
     return Supplement(
         controls=neighbour_counts(analysis, spillover, sample),
-        excluded={f"untreated within {format_distance(spillover.reach)} of a treated unit": near},
+        excluded={left_out_as(spillover): near},
     )
+
+
+def left_out_as(spillover: Spillover) -> str:
+    return f"untreated within {format_distance(spillover.reach)} of a treated unit"
 
 
 def exposure(

@@ -1,12 +1,16 @@
 """The effects on the controls in rings around the treated."""
 
+from collections.abc import Iterator
+
 from studyspec.extensions.spillover.results import EstimatedRing, SpilloverEffects, WithheldRing
 from studyspec.report import wording
+from studyspec.report.answer import effect_axis
 from studyspec.report.blocks import (
     Assumption,
     Block,
     Citation,
     Context,
+    Line,
     Paragraph,
     Part,
     Section,
@@ -14,7 +18,8 @@ from studyspec.report.blocks import (
     Table,
 )
 from studyspec.report.figures import charts
-from studyspec.wording import counted, rough_distance
+from studyspec.spec.quantities import format_distance
+from studyspec.wording import counted
 
 _BORUSYAK_HULL = Citation(
     "Borusyak and Hull", 2023, "Nonrandom exposure to exogenous shocks", "Econometrica 91(6)"
@@ -28,21 +33,19 @@ def _row(name: str, ring: EstimatedRing | WithheldRing) -> tuple[str, int, str, 
 
 
 def section(spillover: SpilloverEffects, context: Context) -> Section:
-    reach = rough_distance(spillover.reach_m)
+    reach = format_distance(spillover.reach_m)
     text = (
-        f"{counted(spillover.near_units, 'unit')} within {reach} of a treated unit were left out of the "
-        f"comparison, which rests on the {spillover.far_units:,} untreated beyond."
+        f"The comparison leaves out {counted(spillover.near_units, 'unit')} within {reach} of a treated unit, and "
+        f"rests on the {spillover.far_units:,} untreated beyond."
     )
     blocks: list[Block | None] = [Paragraph(text)]
-    rings = {
-        f"{rough_distance(ring.from_m)} to {rough_distance(ring.to_m)}": ring for ring in spillover.rings
-    }
+    rings = {wording.span(ring.from_m, ring.to_m): ring for ring in spillover.rings}
     if rings:
         estimated = {name: ring for name, ring in rings.items() if isinstance(ring, EstimatedRing)}
         caption = "The effect by distance from the nearest treated unit."
         header = ("Ring", "Units", "Estimate", f"{wording.level(context.results.level)} interval")
         blocks += [
-            charts.intervals({"Treated": context.results, **estimated}, caption, x="Effect"),
+            charts.intervals({"Treated": context.results, **estimated}, caption, x=effect_axis(context)),
             Table(header, [_row(name, ring) for name, ring in rings.items()]),
         ]
     methods = f"Controls within {reach} of a treated unit were left out" + (
@@ -70,4 +73,10 @@ def section(spillover: SpilloverEffects, context: Context) -> Section:
     )
 
 
-PARTS = (Part(SpilloverEffects, section, "analysis"),)
+def lines(spillover: SpilloverEffects, context: Context) -> Iterator[Line]:
+    for ring in spillover.rings:
+        name = f"controls at {wording.span(ring.from_m, ring.to_m)}"
+        yield (name, ring) if isinstance(ring, EstimatedRing) else f"{name}: {ring.withheld}"
+
+
+PARTS = (Part(SpilloverEffects, section, "analysis", lines),)

@@ -28,7 +28,7 @@ class SpilloverEffects(Entry):
     reach_m: Real
     """The larger of the buffer and the last ring's outer edge, in metres."""
     near_units: int
-    """The units that were left out."""
+    """The units that were left out, and that the analysis would otherwise have used."""
     far_units: int
-    """The untreated units beyond the reach."""
+    """The untreated units beyond the reach that the estimate rests on."""
     rings: tuple[EstimatedRing | WithheldRing, ...]

@@ -12,7 +12,7 @@ from studyspec.analysis.evidence import Data
 from studyspec.analysis.terms import term_values
 from studyspec.errors import invalid_data
 from studyspec.extensions.refit import refit_treatment
-from studyspec.extensions.spillover.exposure import exposure, neighbour_counts
+from studyspec.extensions.spillover.exposure import exposure, left_out_as, neighbour_counts
 from studyspec.extensions.spillover.results import EstimatedRing, Ring, SpilloverEffects, WithheldRing
 from studyspec.extensions.spillover.settings import Spillover
 from studyspec.results.record import keyed
@@ -40,11 +40,18 @@ def estimate_rings(plan: Plan, data: Data, found: Estimate) -> Addition:
     far = untreated & np.isinf(exposed.near_start)
     controls = neighbour_counts(analysis, spillover, sample) if spillover.rings else {}
     ring_timing = timing and Timing(exposed.near_start, np.zeros(len(frame), bool))
+    # The counts are of the units that the analysis could use, not of those that it lost for another reason.
+    near = np.array(found.design.rows.excluded.get(left_out_as(spillover), ()), int)
+    used = found.design.rows.positions[found.used]
+
+    def units(rows: np.ndarray) -> int:
+        return len(np.unique(sample.unit[rows]))
+
     plain = analysis.with_keys(spillover=None)
     rings: list[EstimatedRing | WithheldRing] = []
     for inner, outer in pairwise((-1.0, *spillover.rings)):
         inside = untreated & (exposed.distance > inner) & (exposed.distance <= outer)
-        ring = Ring(from_m=max(inner, 0.0), to_m=outer, units=len(np.unique(sample.unit[inside])))
+        ring = Ring(from_m=max(inner, 0.0), to_m=outer, units=units(near[inside[near]]))
         result: Refitted | WithheldRefit = WithheldRefit(withheld="it is empty")
         if ring.units:
             is_exposed = np.where(inside | far, time >= exposed.near_start, np.nan)
@@ -53,8 +60,8 @@ def estimate_rings(plan: Plan, data: Data, found: Estimate) -> Addition:
         rings.append(model(**dict(ring), **dict(result)))
     effects = SpilloverEffects(
         reach_m=spillover.reach,
-        near_units=len(np.unique(sample.unit[np.isfinite(exposed.near_start)])),
-        far_units=len(np.unique(sample.unit[far])),
+        near_units=units(near),
+        far_units=units(used[far[used]]),
         rings=tuple(rings),
     )
     return Addition(keyed(effects))

@@ -44,7 +44,7 @@ def total(plan: Plan, data: Data, found: Estimate) -> Addition:
         )
     if binary and analysis.estimand == "ate" and "att" in analysis.estimator.estimands and not _even(design):
         found = estimate(replace(design, rows=replace(design.rows, plan=replace(analysis, estimand="att"))))
-    used = ~np.logical_or.reduce([np.zeros(len(design), bool), *found.fit.excluded.values()])
+    used = found.used
     sizes = _sizes(design, spec, used & (design.treatment != 0))
     multiplier = float((sizes * used) @ design.treatment)
     summed, rows = _scaled(found, multiplier), np.count_nonzero(design.treatment[used])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from studyspec.extensions.effects.report import scores_citations, scores_sentences
+from studyspec.extensions.effects.report import other_scale, scores_citations, scores_sentences
 from studyspec.extensions.transport.results import TargetMap, TransportedEffect
 from studyspec.report import wording
 from studyspec.report.blocks import (
@@ -76,7 +76,8 @@ def _answer(value: TransportedEffect, context: Context) -> str:
     if not value.is_estimated:
         return f"No effect is transported: only {places} are usable and like the study's."
     bounds = f"{wording.level(context.results.level)} interval {wording.bounds(value)}"
-    return f"In {places}, the mean effect would be {wording.estimate(value)} ({bounds})."
+    scale = f", as a difference in `{context.results.outcome}`," if other_scale(context.plan) else ""
+    return f"In {places}, the mean effect{scale} would be {wording.estimate(value)} ({bounds})."
 
 
 def _estimated(value: TransportedEffect, drawn: TargetMap, context: Context) -> list[Block | None]:
@@ -90,7 +91,9 @@ def _estimated(value: TransportedEffect, drawn: TargetMap, context: Context) -> 
     }
     return [
         Facts(facts),
-        charts.intervals(compared, "The mean effect, here and there.", x=f"Effect on {entry.outcome}"),
+        Paragraph(note)
+        if (note := other_scale(context.plan))
+        else charts.intervals(compared, "The mean effect, here and there.", x=f"Effect on {entry.outcome}"),
         maps.area_map(drawn.places, drawn.effects, "The predicted effect in the target.", centre=0)
         if value.varies
         else Paragraph(

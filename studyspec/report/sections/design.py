@@ -109,8 +109,8 @@ def _how(node: Node) -> str:
             "distance": "Metres to the nearest of",
             "signed-distance": "Metres, positive inside, to the border of",
             "share": "Its share under",
-            "count": "How many reach it of",
-            "attribute": f"The `{layer.column}` of its own among",
+            "count": "The number that reach it, among",
+            "attribute": f"The `{layer.column}` that it takes from",
         }
         grown = f", grown by {rough_distance(layer.buffer)}" if layer.buffer else ""
         grown += ", averaged over where the displaced unit may truly be" if layer.true_places else ""
