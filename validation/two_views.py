@@ -4,6 +4,7 @@ python -m validation.two_views [--runs 100] [--rows 1500] [--worlds NAME ...]
 """
 
 import argparse
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -20,24 +21,62 @@ EFFECT, SIDE, CRS = 1.0, 16, "EPSG:32636"
 WORLDS = {
     "roofs": {},
     "sparse": {"rate": 0.015},
+    "weak": {"rate": 0.005},
     "curved": {"shape": lambda u: np.exp(0.6 * u)},
     "decided": {"decided": True},
+    "clear": {"rate": 0.3, "encoder": "mosaiks"},
+    "several": {"factors": 3, "encoder": "mosaiks"},
+    "shared": {"shared": 0.25},
+    "real": {"rate": 0.02, "real": 1, "encoder": "mosaiks"},
+    "dim": {"rate": 0.04, "real": 0.4, "encoder": "mosaiks"},
+    "faint": {"rate": 0.04, "real": 0.25, "encoder": "mosaiks"},
+    "none": {"shape": np.zeros_like, "real": 1, "encoder": "mosaiks"},
 }
+"""The worlds on real ground need $STUDYSPEC_DATA."""
 
 
-def study(folder, rng, rows, rate=0.04, shape=lambda u: 1.5 * u, decided=False, **indirect):
-    """Wealth sets the rate of bright roofs. The treatment and the outcome follow it or, if ``decided``, the roofs."""
+def ground(rng, count):
+    """(3, count, SIDE, SIDE) windows of Landsat chips of Uganda, from causalimages."""
+    chips = np.load(Path(os.environ["STUDYSPEC_DATA"]) / "uganda-yop/chips64.npz")["chips"]
+    windows = np.lib.stride_tricks.sliding_window_view(chips, (SIDE, SIDE), axis=(2, 3))
+    chip, top, left = (rng.integers(windows.shape[axis], size=count) for axis in (0, 2, 3))
+    return windows[chip, :, top, left].swapaxes(0, 1) / 100
+
+
+def study(
+    folder,
+    rng,
+    rows,
+    rate=0.04,
+    shape=lambda u: 1.5 * u,
+    decided=False,
+    factors=1,
+    shared=0,
+    real=0,
+    **indirect,
+):
+    """Wealth sets the rate of bright roofs. The treatment and the outcome follow it or, if ``decided``, the roofs.
+
+    Each of several ``factors`` of wealth has roofs in a band of its own, half as many as the one before.
+    ``shared`` is the spread of the log rate that wealth does not set, which both halves show alike.
+    On real ground, a roof adds ``real`` to a pixel.
+    """
     across = int(np.ceil(np.sqrt(rows)))
-    wealth = rng.standard_normal(across**2)
-    roofs = rng.random((across**2, SIDE, SIDE)) < rate * np.exp(0.5 * wealth)[:, None, None]
+    parts = rng.standard_normal((factors, across**2))
+    rates = rate * np.exp(0.5 * parts) / 2 ** np.arange(factors)[:, None]
+    if shared:
+        rates *= np.exp(shared * rng.standard_normal(parts.shape))
+    roofs = rng.random((*parts.shape, SIDE, SIDE)) < rates[..., None, None]
+    wealth = parts.sum(axis=0) / np.sqrt(factors)
     if decided:
-        wealth = np.sqrt(roofs.sum(axis=(1, 2)))
+        wealth = np.sqrt(roofs.sum(axis=(0, 2, 3)))
         wealth = (wealth - wealth.mean()) / wealth.std()
-    pixels = (roofs + 0.15 * rng.standard_normal(roofs.shape)).reshape(across, across, SIDE, SIDE)
+    pixels = roofs + (ground(rng, across**2) / real if real else 0.15 * rng.standard_normal(roofs.shape))
+    pixels = pixels.reshape(-1, across, across, SIDE, SIDE).swapaxes(2, 3)
     size, path = across * SIDE, Path(folder) / "scene.tif"
     grid = {"crs": CRS, "transform": Affine(30, 0, 480_000, 0, -30, 120_000), "height": size, "width": size}
-    with rasterio.open(path, "w", driver="GTiff", count=1, dtype="float32", **grid) as scene:
-        scene.write(pixels.swapaxes(1, 2).reshape(1, size, size).astype(np.float32))
+    with rasterio.open(path, "w", driver="GTiff", count=len(pixels), dtype="float32", **grid) as scene:
+        scene.write(pixels.reshape(-1, size, size).astype(np.float32))
     down, right = np.divmod(np.arange(rows), across)
     table = pd.DataFrame({"x": 480_000 + 30 * SIDE * (right + 0.5), "y": 120_000 - 30 * SIDE * (down + 0.5)})
     table["d"] = (rng.random(rows) < expit(wealth[:rows])) * 1

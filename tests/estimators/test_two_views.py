@@ -1,5 +1,7 @@
 """Intervals that allow for what image features leave of a confounder: their noise, and their unreached components."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,6 +54,7 @@ def test_two_views_remove_the_bias_of_a_noisy_image(tmp_path):
     assert adjusted["conf_low"] > EFFECT + 0.1 and holds(viewed) and viewed["std_error"] < 0.25
     assert (found["conf_low"], found["conf_high"]) == (viewed["conf_low"], adjusted["conf_high"])
     assert found["estimate"] == adjusted["estimate"] and rules(found)["two-views"]["width_ratio"] > 1.5
+    assert viewed["estimate"] - viewed["conf_low"] > 1.5 * (viewed["conf_high"] - viewed["estimate"])
     assert "The interval spans two estimates" in result.to_html()
 
 
@@ -116,3 +119,76 @@ def test_a_faint_factor_that_moves_the_outcome_is_kept():
         given = design.changed(treatment=d, outcome=y, extras={estimator.VIEWS: views})
         errors.append(estimator.fit(given).effect.estimate - 1)
     assert abs(np.mean(errors)) < 0.33  # the canonical directions alone leave 0.5
+
+
+def among_strong_factors(run, confounding, rows=1000, varying=0.0, **keys):
+    """A design whose confounder shows faintly, in the last of 60 directions. The halves share 30 of the others."""
+    rng = np.random.default_rng(run)
+    shared, hidden = rng.standard_normal((rows, 1, 60)), rng.standard_normal(rows)
+    shared[:, 0, -1] = hidden
+    agreement = np.r_[np.linspace(0.95, 0.2, 30), np.zeros(29), 0.35]
+    shown = shared * agreement**0.5 + rng.standard_normal((rows, 2, 60)) * (1 - agreement) ** 0.5
+    views = shown * 0.95 ** np.arange(60) @ rng.standard_normal((60, 128))
+    d = (rng.logistic(size=rows) < 1.3 * confounding * hidden) * 1.0
+    y = d * (1 + varying * hidden) + 1.3 * hidden + rng.standard_normal(rows)
+    design = blank(rows, **keys).changed(treatment=d, outcome=y, extras={estimator.VIEWS: views})
+    return design, hidden
+
+
+@cache
+def blank(rows, estimand="ate"):
+    table = pd.DataFrame({"d": np.arange(rows) % 2, "y": np.sin(np.arange(rows))})
+    return ss.fit("y ~ d", table, estimand=estimand, estimator="aipw")._fits.estimates["main"].design
+
+
+def test_a_faint_confounder_is_found_among_many_strong_factors():
+    effects = [estimator.fit(among_strong_factors(run, 1)[0]).effect for run in range(30)]
+    errors = np.array([effect.estimate - 1 for effect in effects])
+    assert abs(errors.mean()) < 0.25  # adjusting for the whole patch leaves 0.8
+    assert 0.6 < np.mean([np.linalg.norm(effect.influence) for effect in effects]) / errors.std() < 1.6
+
+
+def test_an_image_that_does_not_confound_gives_no_wild_estimate():
+    designs = (among_strong_factors(run, 0)[0] for run in range(30))
+    errors = np.array([estimator.fit(design, doubled=True).effect.estimate - 1 for design in designs])
+    assert abs(errors.mean()) < 0.08 and np.abs(errors).max() < 0.6
+
+
+def test_the_effect_on_the_treated_is_theirs():
+    design, hidden = among_strong_factors(0, 1, rows=12_000, varying=1.5, estimand="att")
+    truth = 1 + 1.5 * hidden[design.treatment == 1].mean()
+    assert truth > 1.6 and estimator.fit(design).effect.estimate == pytest.approx(truth, abs=0.2)
+
+
+def test_the_correction_is_doubled_and_halves_without_noise_need_none():
+    design = among_strong_factors(0, 1)[0]
+    alike = design.changed(
+        extras={estimator.VIEWS: design.extras[estimator.VIEWS].mean(axis=1)[:, None].repeat(2, 1)}
+    )
+    plain, doubled, exact, again = (
+        estimator.fit(each, doubled=flag).effect for each in (design, alike) for flag in (False, True)
+    )
+    assert again.estimate == pytest.approx(exact.estimate) and again.influence == pytest.approx(
+        exact.influence
+    )
+    assert doubled.estimate == pytest.approx(2 * plain.estimate - exact.estimate, abs=0.15)
+    assert doubled.estimate < plain.estimate - 0.3
+    assert doubled.contrast @ design.outcome == pytest.approx(doubled.estimate)
+
+
+def test_halves_that_never_vary_are_refused():
+    design = blank(1000).changed(extras={estimator.VIEWS: np.ones((1000, 2, 8))})
+    with pytest.raises(StudyError, match="show nothing"):
+        estimator.fit(design)
+
+
+def test_noise_that_is_opposite_in_the_halves_steers_no_score():
+    rows, rng = 20_000, np.random.default_rng(0)
+    hidden, edge = rng.standard_normal((2, rows, 1))
+    views = rng.standard_normal((rows, 2, 2))
+    views[:, :, 0] += hidden
+    views[:, :, 1] += 0.3 * hidden + edge * [1, -1]
+    d = (rng.logistic(size=rows) < hidden[:, 0]) * 1.0
+    y = d + hidden[:, 0] + rng.standard_normal(rows)
+    design = blank(rows).changed(treatment=d, outcome=y, extras={estimator.VIEWS: views})
+    assert estimator.fit(design).effect.estimate == pytest.approx(1, abs=0.1)

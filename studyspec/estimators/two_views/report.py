@@ -25,13 +25,17 @@ def section(views: TwoViews, context: Context) -> Section:
     adjusted, other = (
         wording.with_bounds(results.comparisons[key], results) for key in ("adjusted", "two_views")
     )
-    statement = f"Given {nodes}, the two halves of a patch differ by independent noise."
-    evidence = "Noise that covers a whole patch, such as haze, is not allowed for."
+    statement = f"Two views remove at least half of the bias that noise in the image of {nodes} leaves."
+    evidence = (
+        "They reveal the noise in which a patch's halves differ, but not what covers a whole patch, such as haze, "
+        "nor a factor too faint to be found. Their interval allows for as much bias to remain as they removed."
+    )
     explanation = (
         f"A patch shows {nodes} with noise, and adjusting for it leaves some bias. The two halves of each "
         f"patch, in {counted(views.rows, 'row')}, reveal how much. Adjusting for the whole patch gives {adjusted}, "
         f"which is right if the treatment followed what the image shows. The two views give {other}, which is right "
-        "if it followed what lies behind the image. The data cannot tell which."
+        "if it followed what lies behind the image. The data cannot tell which. The two views' interval reaches "
+        "further on one side, since they may remove only half of the bias."
     )
     return Section(
         Step.ESTIMATION,
@@ -39,7 +43,7 @@ def section(views: TwoViews, context: Context) -> Section:
         [Paragraph(explanation)],
         [Assumption(statement, "untestable", evidence), *assumptions],
         "In a step of studyspec's own, the interval was widened to hold that of a proximal estimate, in which each "
-        "half of a patch instruments the other.",
+        "half of a patch instruments the other, and that of the same estimate with its correction doubled.",
         [_PROXIMAL],
         caveat=f"The interval spans two estimates: {adjusted} from the whole image, and {other} from two views.",
     )

@@ -3,15 +3,21 @@
 If the treatment followed the confounder, the image is a noisy measure of it, and only the two-view estimate is right.
 If it followed what the image shows, only the adjusted one is. The halves cannot tell which, and the smallest interval
 that holds both intervals covers in either case, and in those between.
+
+Two views remove only part of the bias: not what a whole patch shares by chance, nor a factor too faint to be found. No
+data bound the rest. Their interval assumes that they remove at least half, and so also holds that of an estimate whose
+correction is doubled. That rule is studyspec's own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
 
 from studyspec.analysis.build import AnalysisDesign, build_design
+from studyspec.analysis.cache import Cache
 from studyspec.analysis.design import Design
 from studyspec.analysis.estimate import Estimate
 from studyspec.analysis.fit import Fit
@@ -41,13 +47,16 @@ def with_two_views(
         halves = np.concatenate(list(views.values()), axis=2)
         kept = kept_rows(design, found.fit.excluded) & np.isfinite(halves).all(axis=(1, 2))
         try:
-            other = run(_viewed(design, tuple(views), halves, kept)).interval
+            other, doubled = (run(each).interval for each in _viewed(design, tuple(views), halves, kept))
         except StudyError as error:
             without, views = without | dict.fromkeys(views, error.findings[0].message), {}
         else:
+            other = spanning(
+                other, doubled, "two-views", "It allows for as much bias to remain as was removed."
+            )
             description = (
                 f"The interval was widened to hold that of the two-view estimate, {other.estimate:.4g}, which allows "
-                f"for noise in the image of {listed(tuple(views))}."
+                f"for noise in the image of {listed(tuple(views))}, and for as much bias to remain as it removed."
             )
             found = replace(
                 found,
@@ -75,18 +84,20 @@ def _why_not(design: AnalysisDesign, name: str) -> str:
 
 def _viewed(
     design: AnalysisDesign, names: tuple[str, ...], halves: np.ndarray, kept: np.ndarray
-) -> AnalysisDesign:
-    def fit(given: Design) -> Fit:
+) -> Iterator[AnalysisDesign]:
+    """The design of the two-view estimate, and that of its doubled correction."""
+    cache = Cache()  # its own, so that the halves' components are not kept with the results
+
+    def fit(given: Design, doubled: bool) -> Fit:
         unviewed = [name not in names for name in design.plan.proxies]
         others = tuple(compress(given.proxies, unviewed))
         own = np.repeat(unviewed, [proxy.width for proxy in given.proxies])
         features = given.features[:, own] if others and given.features is not None else None
-        return estimator.fit(given.changed(features=features, proxies=others))
+        return estimator.fit(given.changed(features=features, proxies=others), cache, doubled=doubled)
 
     rows, plan = design.rows, design.plan
-    rows = replace(
-        rows,
-        plan=replace(plan, estimator=replace(plan.estimator, fit=fit)),
-        supplement=replace(rows.supplement, extras={**rows.supplement.extras, estimator.VIEWS: halves}),
-    )
-    return replace(build_design(rows.keep(kept, "without two views")), brief=True)
+    extras = {**rows.supplement.extras, estimator.VIEWS: halves}
+    rows = replace(rows, supplement=replace(rows.supplement, extras=extras)).keep(kept, "without two views")
+    for doubled in (False, True):
+        own = replace(plan, estimator=replace(plan.estimator, fit=partial(fit, doubled=doubled)))
+        yield replace(build_design(replace(rows, plan=own)), brief=True)

@@ -8,7 +8,7 @@ from studyspec.imagery.encoders.encode import Encode
 from studyspec.spec.encoders import EncoderChoice, Mosaiks
 
 _MOST_FEATURES = 128
-"""Only the few directions in which the halves agree are used, and an eighth of the default's filters find them."""
+"""The two-view estimate uses no more components than this, and they take an eighth of the default's work."""
 
 
 @dataclass(frozen=True)
