@@ -29,13 +29,14 @@ def test_a_constant_or_missing_value_erases_nothing():
 
 
 def test_erasing_the_treatment_gives_back_the_unadjusted_estimate():
-    def effects(randomized, trace, erased):
-        return estimate(np.random.default_rng(0), randomized, trace, erased, None, size=3000)[:2]
+    def effects(randomized, trace, erased, seed=0):
+        return estimate(np.random.default_rng(seed), randomized, trace, erased, None, size=3000)[:2]
 
     assert effects(True, True, None)[1] < 0.5
     assert effects(True, True, "d")[1] == pytest.approx(1, abs=0.12)
     assert effects(False, False, None)[1] == pytest.approx(1, abs=0.1)
-    unadjusted, adjusted = effects(False, False, "d")
+    # One sample's standard error is about 0.1.
+    unadjusted, adjusted = np.mean([effects(False, False, "d", seed) for seed in range(6)], axis=0)
     assert unadjusted > 1.6 and adjusted == pytest.approx(unadjusted, abs=0.1)
 
 
