@@ -19,6 +19,7 @@ from studyspec.measurement.components import leading_components
 from studyspec.measurement.uncertainty import UncertainModel
 from studyspec.spec.indirect import Debias
 from studyspec.stats.layout import compact
+from studyspec.stats.linear.least_squares import partial_out
 
 Tensor = Any
 Penalty = Callable[[Tensor], Tensor]
@@ -109,10 +110,12 @@ def _minimise(objective: Callable[[Tensor], Tensor], start: Tensor, steps: int) 
 
 def adversary_target(cases: Cases) -> np.ndarray:
     """(n,) the adversary's column less what its controls explain among the labelled rows."""
-    controls = np.column_stack([np.ones(len(cases)), cases.columns["given"]])
-    target, rows = cases.columns["adversary"], cases.labelled
-    root = np.sqrt(cases.weights[rows])
-    return target - controls @ np.linalg.lstsq(controls[rows] * root[:, None], target[rows] * root)[0]
+    target, given, rows = cases.columns["adversary"], cases.columns["given"], cases.labelled
+    weights = cases.weights[rows]
+    left = target - given @ partial_out(
+        [target[rows], *given[rows].T], given[rows, :0], None, weights
+    ).slopes(weights)
+    return left - np.average(left[rows], weights=weights)
 
 
 def _adversary(debias: Debias, cases: Cases, torch: Any) -> Penalty:

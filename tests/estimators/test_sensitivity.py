@@ -129,3 +129,16 @@ def test_the_bound_surrounds_the_interval_that_a_weak_instrument_leaves(strength
     assert (row.conf_low, row.conf_high) == pytest.approx((low - row.bias, high + row.bias))
     assert (found["sensitivity"].robustness_value_of_interval == 0) == (low <= 0 <= high)
     assert ("any value" in result.to_html()) == np.isinf(low)
+
+
+def test_the_bound_does_not_depend_on_the_units_of_an_instrument():
+    x, z, w, first, second = np.random.default_rng(1).standard_normal((5, 1500))
+    d = z + w + x + first
+    table = pd.DataFrame({"x": x, "z": z + x, "d": d, "y": 2 * d + x + second})
+    plain, large = (
+        run("y ~ x | d ~ z + w", table.assign(w=w * unit), robustness={"hidden_confounder": {}})["main"]
+        .diagnostics["sensitivity"]
+        .benchmarks[0]
+        for unit in (1, 1e14)
+    )
+    assert large.bias == pytest.approx(plain.bias)

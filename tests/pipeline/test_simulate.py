@@ -226,6 +226,15 @@ def test_a_logit_or_poisson_outcome_keeps_what_its_controls_and_groups_explain(t
     assert found["width"] == pytest.approx(reported_width(plan, table), rel=0.12)
 
 
+def test_the_baseline_does_not_depend_on_the_units_of_a_control(trial):
+    rng = np.random.default_rng(4)
+    x, z = rng.standard_normal((2, len(trial)))
+    table = trial.assign(x=x, y=(rng.logistic(size=len(trial)) < 2.5 * x + z) * 1)
+    plan = study("y ~ d + x + z", family="logit")
+    plain, large = (simulated(plan, table.assign(z=z * unit), runs=20, effect=0.05) for unit in (1, 1e10))
+    assert large["width"] == pytest.approx(plain["width"], rel=1e-6)
+
+
 def test_the_mean_of_a_count_does_not_depend_on_where_a_dose_starts(trial):
     plan, table = study(family="poisson"), trial.assign(d=50 + np.random.default_rng(8).standard_normal(1200))
     found = simulated(plan, table, blind=True, mean=4, effect=0.2, runs=20)

@@ -17,6 +17,7 @@ from studyspec.report import wording
 from studyspec.report.blocks import Block, Paragraph
 from studyspec.report.figures import patches
 from studyspec.spec.plan import Plan
+from studyspec.stats.linear.least_squares import partial_out
 
 SHOWN = 4
 _ENOUGH_ROWS = 1000
@@ -141,9 +142,7 @@ def _surrogate(features: np.ndarray, columns: np.ndarray, values: np.ndarray) ->
     """Lightly penalised slopes of the values on the features, given the columns, and their held-out R²."""
     spread = features.std(axis=0, dtype=float)
     spread = np.where(spread > 1e-6 * np.abs(features).max(axis=0), spread, np.inf)
-    given = np.column_stack([np.ones(len(values)), columns])
-    both = np.column_stack([values, features / spread])
-    both -= given @ np.linalg.lstsq(given, both)[0]
+    both = partial_out([values, *(features / spread).T], columns).residuals
     target, inputs, held = both[:, 0], both[:, 1:], np.arange(len(values)) % 5 == 0
     kernel = inputs[~held] @ inputs[~held].T + _PENALTY * inputs.shape[1] * np.eye(len(target[~held]))
     slopes = inputs[~held].T @ np.linalg.solve(kernel, target[~held])

@@ -58,7 +58,7 @@ def uncertainty(predicted: np.ndarray, truth: np.ndarray) -> Uncertainty:
         mean = expit(odds + columns @ fit.coefficients)
         sd = np.sqrt(mean * (1 - mean))
     else:
-        line = np.column_stack([np.ones(len(truth)), predicted - predicted.mean()])
+        line = np.column_stack([np.ones(len(truth)), (predicted - predicted.mean()) / (predicted.std() or 1)])
         mean = line @ np.linalg.lstsq(line[pilot], truth[pilot])[0]
         squares = (truth - mean)[pilot] ** 2
         columns = np.polynomial.legendre.legvander(2 * mid_ranks(predicted) - 1, 2)

@@ -136,9 +136,8 @@ def _assigned(design: AnalysisDesign) -> np.ndarray:
     if not design.instruments.shape[1]:
         return design.treatment
     columns = [design.treatment, *design.instruments.T]
-    left = partial_out(columns, design.controls, design.fixed_effects, design.weights).residuals
-    left = left * np.sqrt(design.row_weights)[:, None]
-    return design.instruments @ np.linalg.lstsq(left[:, 1:], left[:, 0])[0]
+    left = partial_out(columns, design.controls, design.fixed_effects, design.weights)
+    return design.instruments @ left.slopes(design.row_weights)
 
 
 def _gain(without: np.ndarray, including: np.ndarray, weights: np.ndarray, df_factor: float = 1.0) -> Gain:

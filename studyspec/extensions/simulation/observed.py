@@ -91,9 +91,7 @@ def observe(design: AnalysisDesign) -> Observed | None:
     size = scale[known] * np.sqrt(curvature / curvature.mean())
     noise = fit_noise(residual, seen.layout, lambda draws: residualise(draws * size), rng)
 
-    within = partial_out([working, *held.T], held[:, :0], groups, curvature).residuals
-    within *= np.sqrt(curvature)[:, None]
-    slopes = np.linalg.lstsq(within[:, 1:], within[:, 0], rcond=1e-8)[0]
+    slopes = partial_out([working, *held.T], held[:, :0], groups, curvature).slopes(curvature)
     baseline = controls @ slopes[len(slopes) - controls.shape[1] :]
     if design.features is not None:
         # A cross-fitted prediction is built from other rows' treatments, which would bias every simulated estimate.

@@ -43,6 +43,12 @@ class Partialled:
         """The residuals in units of those standard deviations, so that a small one has little left."""
         return self.residuals / np.where(self.spread > 0, self.spread, 1)
 
+    def slopes(self, weights: np.ndarray) -> np.ndarray:
+        """(t - 1,) of the first column on the rest, in their own units, which have no part in what is collinear."""
+        columns = self.scaled * np.sqrt(weights)[:, None]
+        slopes = np.linalg.lstsq(columns[:, 1:], columns[:, 0], rcond=1e-8)[0]
+        return slopes * self.spread[0] / np.where(self.spread[1:] > 0, self.spread[1:], np.inf)
+
 
 @dataclass(frozen=True)
 class Regression:
