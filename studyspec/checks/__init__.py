@@ -21,7 +21,7 @@ from importlib import import_module
 from types import ModuleType
 
 HOOKS = ("on_study", "on_sample", "on_data", "on_fit")
-UNWAIVABLE = ("invalid-study", "invalid-data", "cyclic-dag", "deviation")
+UNWAIVABLE = ("invalid-study", "invalid-data", "cyclic-dag", "deviation", "flat-calibration")
 
 
 def general_checks() -> list[ModuleType]:

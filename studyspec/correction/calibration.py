@@ -9,12 +9,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from studyspec.analysis.build import AnalysisDesign
 from studyspec.analysis.estimate import Estimate
 from studyspec.analysis.intervals import with_intervals
 from studyspec.correction.calibration_labels import FEWEST_LABELS, LabelSet, label_sets
 from studyspec.correction.calibration_line import Line, fit_lines, read_back
+from studyspec.correction.calibration_slope import (
+    CLEAR_SLOPE,
+    describe_slope,
+    half_widths,
+    is_clear,
+    is_usable,
+    require_usable,
+)
 from studyspec.correction.comparisons import labels_alone, with_comparisons
 from studyspec.correction.labels import labelled_rows
 from studyspec.correction.results import Correction
@@ -23,15 +32,14 @@ from studyspec.errors import StudyError, invalid_data, located
 from studyspec.results.measurements import Bounded
 from studyspec.spec.indirect import Indirect
 from studyspec.stats.variance.interval import Interval, adjusted, span
+from studyspec.wording import listed
 
-_CLEAR_SLOPE = 1.5
-"""The slope must be this many half-widths of its interval away from zero."""
 _TEST_LEVEL = 0.95
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """In each tuple of lines the first gives the estimate, and any others bound it."""
+    """In each tuple of lines the first is the fitted one, and any others bound it."""
 
     assumed: tuple[Line, ...]
     """With no shift."""
@@ -55,13 +63,32 @@ class Calibration:
     def lines(self) -> tuple[Line, ...]:
         return self.shifted if self.rejected else self.assumed
 
+    @property
+    def shift_weight(self) -> float:
+        """The share of the shift that the estimate removes: ``1 - (q/t)²`` beyond the test's critical value q.
+
+        This non-negative garrote starts from zero, so a test that rejects by chance hardly moves the estimate.
+        """
+        if not self.rejected:
+            return 0.0
+        held, free = self.assumed[0], self.shifted[0]
+        if held.slope * free.slope <= 0 or not is_clear(held, _TEST_LEVEL):
+            return 1.0  # the line without a shift gives no estimate to shrink towards
+        return float(1 - stdtrit(free.df, (1 + _TEST_LEVEL) / 2) ** 2 * free.covariance[1, 1] / free.shift**2)
+
+    @property
+    def applied(self) -> Line:
+        """The line of the estimate, taken as exact: the best fit with the shift held at that share."""
+        held, last, weight = self.assumed[0], self.lines[0], self.shift_weight
+        return Line(held.slope + weight * (last.slope - held.slope), weight * last.shift)
+
 
 def calibrated(design: AnalysisDesign) -> Estimate:
     """The estimate on the unshrunk predictions of the outcome."""
     spec = design.plan.nodes[design.plan.outcome].indirect
     stated = spec is not None and bool(spec.slope or spec.misclassification)
     calibration = _stated(design, spec) if spec and stated else _from_labels(design)
-    return reported(*unshrunk(design, calibration), design, calibration, method="calibration")
+    return reported(unshrunk(design, calibration), design, calibration, method="calibration")
 
 
 def _stated(design: AnalysisDesign, spec: Indirect) -> Calibration:
@@ -69,7 +96,7 @@ def _stated(design: AnalysisDesign, spec: Indirect) -> Calibration:
     at = ("nodes", design.plan.outcome, "indirect")
     if spec.slope:
         line = Line(spec.slope.estimate, covariance=np.diag([spec.slope.std_error**2, 0]))
-        require_clear(design, line, None)
+        require_usable(design, line, None)
         return Calibration((line,))
     assert spec.misclassification is not None
     if design.outcome.min() < 0 or design.outcome.max() > 1:
@@ -84,7 +111,10 @@ def _stated(design: AnalysisDesign, spec: Indirect) -> Calibration:
 
 
 def _from_labels(design: AnalysisDesign) -> Calibration:
-    """The nearest labels that give a clear slope. Further ones serve only if the nearer do not contradict them."""
+    """The nearest labels that give a clear slope, or else a usable one.
+
+    Further labels serve only if the nearer do not contradict them.
+    """
     level, unclear = design.plan.spec.level, []
     sets = label_sets(design)
     for labels in sets:
@@ -96,15 +126,18 @@ def _from_labels(design: AnalysisDesign) -> Calibration:
         for nearer in unclear:
             own = nearer.assumed[0].slope_interval(level)
             if not own.conf_low <= line.slope <= own.conf_high:
-                require_clear(design, nearer.assumed[0], nearer.labels)
+                require_usable(design, nearer.assumed[0], nearer.labels)
+                return nearer
         if found.shifted:
             return found
         # These labels cannot test the assumption, but further ones may refute it.
         further = (fitted(design, other) for other in sets if other.treatment is not None)
         return next((other for other in further if other.rejected), found)
-    if unclear:
-        require_clear(design, unclear[-1].assumed[0], unclear[-1].labels)
-    raise too_few_labels(design)
+    if not unclear:
+        raise too_few_labels(design)
+    found = next((each for each in unclear if is_usable(each.assumed[0], each.labels, level)), unclear[-1])
+    require_usable(design, found.assumed[0], found.labels)
+    return found
 
 
 def too_few_labels(design: AnalysisDesign) -> StudyError:
@@ -133,55 +166,35 @@ def _label_noise(labels: LabelSet) -> str:
     return "none" if is_binary(labels.truth) else "bounds"
 
 
-def is_clear(line: Line, level: float) -> bool:
-    """Between regions it is enough that the interval has ends: more labels would not narrow their spread."""
-    slope = line.slope_interval(level)
-    return abs(line.slope) > (_CLEAR_SLOPE if line.carried == 1 else 1) * slope.width / 2
-
-
-def require_clear(design: AnalysisDesign, line: Line, labels: LabelSet | None) -> None:
-    plan = design.plan
-    if is_clear(line, plan.spec.level):
-        return
-    slope, place, remedy = line.slope_interval(plan.spec.level), "", "Add labels, or improve the predictions."
-    if labels is not None and labels.regions is not None:
-        place = f" in a new region, to judge by the {len(labels.regions)} that have labels"
-        remedy = "Add labels in the analysis's own rows or in more regions, or improve the predictions."
-    raise invalid_data(
-        f"the slope of the predictions of `{plan.outcome}` on its true value is {slope.estimate:.2g} "
-        f"({slope.conf_low:.2g} to {slope.conf_high:.2g}){place}"
-        + (", where the treatment is held fixed" if line.shift else ""),
-        f"`{plan.correction}` divides by that slope, which is too near zero.\n{remedy}",
-        plan.at("correction"),
-    )
-
-
-def unshrunk(
-    design: AnalysisDesign, calibration: Calibration, trusted: bool = False
-) -> tuple[Estimate, float]:
-    """The estimate, and the line's intercept. ``trusted`` assumes away a shift unless the labels show one."""
-    plan, labels, line = design.plan, calibration.labels, calibration.lines[0]
-    level, spec = plan.spec.level, plan.nodes[plan.outcome].indirect
-    for each in (line, *(() if trusted else calibration.shifted[:1])):
-        require_clear(design, each, labels)
-    if labels is not None:
-        shifts = line.shift * labels.treatment if labels.treatment is not None else 0
-        intercept = float(
-            np.average(labels.predicted - line.slope * labels.truth - shifts, weights=labels.weights)
-        )
-    else:
-        intercept = (
+def _intercept(design: AnalysisDesign, labels: LabelSet | None, line: Line) -> float:
+    if labels is None:
+        spec = design.plan.nodes[design.plan.outcome].indirect
+        return (
             float(np.mean(spec.misclassification.false_positive)) if spec and spec.misclassification else 0.0
         )
-    scaled = replace(
-        design, outcome=(design.outcome - intercept - line.shift * design.treatment) / line.slope
-    )
+    shifts = line.shift * labels.treatment if labels.treatment is not None else 0
+    return float(np.average(labels.predicted - line.slope * labels.truth - shifts, weights=labels.weights))
+
+
+def _divisors(calibration: Calibration, trusted: bool) -> tuple[Line, ...]:
+    """The fitted lines whose slopes the interval divides by."""
+    return (calibration.lines[0], *(() if trusted else calibration.shifted[:1]))
+
+
+def unshrunk(design: AnalysisDesign, calibration: Calibration, trusted: bool = False) -> Estimate:
+    """The corrected estimate. ``trusted`` assumes away a shift unless the labels show one."""
+    plan, labels, level = design.plan, calibration.labels, design.plan.spec.level
+    for each in _divisors(calibration, trusted):
+        require_usable(design, each, labels)
+    line = calibration.applied
+    shifts = _intercept(design, labels, line) + line.shift * design.treatment
+    scaled = replace(design, outcome=(design.outcome - shifts) / line.slope)
     found = with_intervals(scaled, plan.estimator.fit(scaled))
     naive = _on_predictions(found.interval, line)
-    headline = _headline(naive, calibration, level, trusted)
+    headline = _headline(naive, calibration, line, level, trusted)
 
     if labels is not None and labels.regions is not None:
-        plain = _headline(naive, calibration.not_carried(), level, trusted)
+        plain = _headline(naive, calibration.not_carried(), line, level, trusted)
         description = (
             f"The labels lay in {len(labels.regions)} groups of `{labels.regions.column}`, whose lines may differ, "
             "so the interval was made for the line of a new group, and not for their mean."
@@ -191,10 +204,10 @@ def unshrunk(
     def widened(exact: Interval, treated: bool) -> Interval:
         """Another effect's interval. Only one of the headline's treatment has its shift."""
         if treated:
-            return _headline(_on_predictions(exact, line), calibration, level, trusted)
+            return _headline(_on_predictions(exact, line), calibration, line, level, trusted)
         own = _on_predictions(exact, line.without_shift())
-        first, *others = (read_back(own, each.without_shift(), level) for each in calibration.lines)
-        return span(first, others)
+        every = [read_back(own, each.without_shift(), level) for each in calibration.lines]
+        return _around(exact.estimate, every)
 
     def figures(
         estimate: float, std_error: float, low: float, high: float, treated: bool
@@ -210,7 +223,7 @@ def unshrunk(
         key: entry.widened(figures) if hasattr(entry, "widened") else entry
         for key, entry in found.diagnostics.items()
     }
-    return replace(found, interval=headline, terms=terms, diagnostics=diagnostics), intercept
+    return replace(found, interval=headline, terms=terms, diagnostics=diagnostics)
 
 
 def _on_predictions(found: Interval, line: Line) -> Interval:
@@ -225,20 +238,31 @@ def _on_predictions(found: Interval, line: Line) -> Interval:
     )
 
 
-def _headline(naive: Interval, calibration: Calibration, level: float, trusted: bool) -> Interval:
+def _around(estimate: float, intervals: list[Interval]) -> Interval:
+    """The first of the intervals with this estimate, and bounds that hold it and them all."""
+    point = replace(intervals[0], estimate=estimate, conf_low=estimate, conf_high=estimate)
+    return span(point, intervals)
+
+
+def _headline(
+    naive: Interval, calibration: Calibration, applied: Line, level: float, trusted: bool
+) -> Interval:
     """The interval under the assumption, then each rule that widened or moved it."""
     assumed, shifted = calibration.assumed, calibration.shifted
-    if shifted and not is_clear(assumed[0], level):
+    if calibration.rejected and not is_clear(assumed[0], level):
         assumed = shifted
     found, bounding = read_back(naive, assumed[0], level), assumed[1:]
     if calibration.rejected:
         freed, bounding = read_back(naive, shifted[0], level), shifted[1:]
         description = (
-            f"At equal labels, the predictions were {shifted[0].shift:.3g} higher for each unit of the treatment, "
-            "so that was taken off their effect."
+            "At equal labels, the predictions differed with the treatment. Removing all of that shift would move the "
+            f"estimate from {found.estimate:.3g} to {freed.estimate:.3g}. The interval allows for all of it, and the "
+            f"estimate for {applied.shift / shifted[0].shift:.0%}, a share that grows with the evidence."
         )
         # A trusted interval is narrow when the test passes, so it cannot also bear the test's false alarms.
-        found = adjusted(found, span(freed, [found] if trusted else []), "treatment-shift", description)
+        spanned = [freed, found] if trusted else [freed]
+        moved = _around((naive.estimate - applied.shift) / applied.slope, spanned)
+        found = adjusted(found, moved, "treatment-shift", description)
     elif shifted and not trusted:
         freed, bounding = read_back(naive, shifted[0], level), shifted[1:]
         description = (
@@ -257,9 +281,7 @@ def _headline(naive: Interval, calibration: Calibration, level: float, trusted: 
     return adjusted(found, bounded, "label-noise-bounds", description)
 
 
-def reported(
-    found: Estimate, intercept: float, design: AnalysisDesign, calibration: Calibration, **fields: Any
-) -> Estimate:
+def reported(found: Estimate, design: AnalysisDesign, calibration: Calibration, **fields: Any) -> Estimate:
     """With the comparisons and the diagnostics. ``fields`` are further ones of `Correction`."""
     if design.brief:
         return found
@@ -275,13 +297,19 @@ def reported(
         first, *others = (line.shift_interval(_TEST_LEVEL) for line in calibration.shifted)
         shift = span(first, others)
         fields |= {"shift": _bounded(shift), "shift_p_value": shift.p_value}
+    if calibration.rejected:
+        fields["shift_weight"] = calibration.shift_weight
+    divisors = _divisors(calibration, trusted=fields["method"] == "rsv")
+    weakest = min(divisors, key=lambda line: half_widths(line, level))
+    if half_widths(weakest, level) <= CLEAR_SLOPE:
+        fields["weak_slope"] = describe_slope(weakest, labels, level)
     correction = Correction(
         nodes=design.plan.corrected,
         rows=len(design),
         labels=len(labels or ()),
         labels_from=labels.source if labels else "stated",
         labels_in_analysis=min(labelled.sum(), len(labels)) if labels and labels.source != "training" else 0,
-        intercept=intercept,
+        intercept=_intercept(design, labels, lines[0]),
         slope=_bounded(lines[0].slope_interval(level)),
         assumption=_assumption(calibration),
         **fields,
@@ -299,11 +327,15 @@ def _assumption(calibration: Calibration) -> str:
     else:
         place = "that of the labelled rows"
     if calibration.rejected:
-        return f"The line of prediction on true value and treatment is {place}."
-    return (
-        f"The slope of prediction on true value is {place}, in both arms, and the treatment changes the predictions "
-        "only through the true value."
-    )
+        text = f"The line of prediction on true value and treatment is {place}."
+    else:
+        text = (
+            f"The slope of prediction on true value is {place}, in both arms, and the treatment changes the "
+            "predictions only through the true value."
+        )
+    if labels is not None and labels.not_held:
+        text += f" It would be the same with {listed(labels.not_held)} held fixed, which these labels do not allow."
+    return text
 
 
 def _bounded(found: Interval) -> Bounded:

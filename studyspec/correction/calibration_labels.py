@@ -59,6 +59,8 @@ class LabelSet:
     controls: np.ndarray
     fixed_effects: np.ndarray
     held_fixed: tuple[str, ...]
+    not_held: tuple[str, ...]
+    """The fixed effects and controls that these labels have, but cannot afford."""
     layout: Layout
     dependence: Dependence
     regions: Regions | None
@@ -132,7 +134,12 @@ def _label_set(
     regions = _regions(design, source, frame, usable)
     if regions is not None:
         groups = {regions.column: regions.codes} | groups
-    effects, kept, held_fixed, held_all = _held(groups, controls, truth[usable])
+    effects, kept, held_fixed, not_held = _held(groups, controls, truth[usable])
+    # Cohorts stand in for units that are too many.
+    held_all = all(
+        name in groups and "cohort" in groups and np.array_equal(groups[name], groups.get("unit", ()))
+        for name in not_held
+    )
     # Labels that were drawn by their prediction would otherwise give too steep or too flat a line.
     weights = np.ones(usable.sum()) if labels.probability is None else 1 / labels.probability[usable]
     comparable = treatment is not None and whole and held_all and np.isfinite(treatment[usable]).all()
@@ -148,6 +155,7 @@ def _label_set(
         kept,
         effects,
         held_fixed,
+        not_held,
         *_dependence(design, frame[usable], layout.take(usable), regions),
         regions,
     )
@@ -226,12 +234,12 @@ def _adjusters(
 
 def _held(
     groups: dict[str, np.ndarray], controls: dict[str, np.ndarray], truth: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, tuple[str, ...], bool]:
-    """Those that the labels can afford: (n, q) codes, (n, k) controls, their names, and whether that is all of them.
+) -> tuple[np.ndarray, np.ndarray, tuple[str, ...], tuple[str, ...]]:
+    """Those that the labels can afford: (n, q) codes, (n, k) controls, their names, and the names of the rest.
 
-    Predictions often follow changes less well than they follow levels. Cohorts stand in for units that are too many.
+    Predictions often follow changes less well than they follow levels.
     """
-    spare, whole = len(truth) - _SPARE_LABELS, True
+    spare, rest = len(truth) - _SPARE_LABELS, []
     effects: dict[str, np.ndarray] = {}
     for name, group in groups.items():
         if not group.max() or any(np.array_equal(group, other) for other in effects.values()):
@@ -239,12 +247,12 @@ def _held(
         if group.max() <= spare and np.ptp(truth - group_means(group, truth)[group]) > 1e-9 * np.ptp(truth):
             effects[name] = group
             spare -= group.max()
-        elif "cohort" not in groups or not np.array_equal(group, groups["unit"]):
-            whole = False
+        else:
+            rest.append(name)
     kept = dict(controls) if len(controls) <= spare else {}
     matrix = np.reshape(list(kept.values()), (-1, len(truth))).T
-    whole &= len(kept) == len(controls)
-    return as_columns(list(effects.values()), len(truth)), matrix, (*effects, *kept), whole
+    rest += [name for name in controls if name not in kept]
+    return as_columns(list(effects.values()), len(truth)), matrix, (*effects, *kept), tuple(rest)
 
 
 def _regions(

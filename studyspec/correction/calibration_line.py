@@ -134,6 +134,8 @@ def read_back(naive: Interval, line: Line, level: float) -> Interval:
     With h the half-width of ``naive`` and q the line's quantile, each bound solves
     ``(δ - γ - b θ)² = h² + q² Var(γ + b θ)``. The reverse regression estimates 1/b, and not b, with normal error, so
     for it that variance is taken at the estimate. The slope must differ from zero at this level.
+
+    The standard error is the delta method's, with Welch's degrees of freedom for its two parts.
     """
     gap, slope = naive.estimate - line.shift, line.slope
     estimate, quantile = gap / slope, stdtrit(line.df, (1 + level) / 2)
@@ -150,10 +152,13 @@ def read_back(naive: Interval, line: Line, level: float) -> Interval:
         for side, half in zip((-1, 1), halves, strict=True)
     )
     towards_zero = halves[0] if estimate > 0 else halves[1]
+    parts = np.array([naive.std_error**2, line.variance(estimate)])
+    inverse_df = (parts / parts.sum()) ** 2 @ [1 / naive.df, 1 / line.df] if parts[1] and naive.df > 0 else 0
     return replace(
         naive,
         estimate=float(estimate),
-        std_error=float(np.sqrt(naive.std_error**2 + line.variance(estimate)) / abs(slope)),
+        std_error=float(np.sqrt(parts.sum()) / abs(slope)),
+        df=float(1 / inverse_df) if inverse_df > 0 else naive.df,
         conf_low=float(low),
         conf_high=float(high),
         p_value=_p_value(gap, towards_zero, naive.df, of_shift, line.df, level)

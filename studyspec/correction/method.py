@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 from studyspec.correction.checks import (
     calibration_rejected,
     differential_error,
+    flat_calibration,
     labels_chosen_by_value,
     labels_in_training,
     labels_miss_group,
     labels_off_design,
     uncorrected_prediction,
+    weak_calibration,
 )
 from studyspec.errors import invalid_study
 from studyspec.method import Method
@@ -75,11 +77,13 @@ METHOD = Method(
     checks=[
         calibration_rejected,
         differential_error,
+        flat_calibration,
         labels_chosen_by_value,
         labels_in_training,
         labels_miss_group,
         labels_off_design,
         uncorrected_prediction,
+        weak_calibration,
     ],
     parts=_parts,
 )

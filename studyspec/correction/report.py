@@ -120,6 +120,7 @@ def _facts(value: Correction) -> dict[str, object]:
         ),
         "Regions whose spread is carried": value.regions,
         "Shift with the treatment": wording.with_bounds(value.shift) if value.shift else None,
+        "Share of it that the estimate removes": value.shift_weight,
         "Estimate on the simple representation": value.simple_estimate,
         "p-value of the J test": value.j_p_value,
     }

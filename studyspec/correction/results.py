@@ -65,6 +65,10 @@ class Correction(LabelDraw, Entry):
     shift: Bounded | None = None
     """The treatment's effect on the predictions at equal true values. Its 95% interval spans any `slope_range`."""
     shift_p_value: Real | None = None
+    shift_weight: Real | None = None
+    """Where its test rejects, the share of the shift that the estimate removes. The interval allows for all of it."""
+    weak_slope: str | None = None
+    """In words, a slope that the interval divides by, if it lies within 1.5 half-widths of zero."""
     simple_estimate: Real | None = None
     """Under `rsv`, the estimate with the prediction itself as the representation."""
     j_statistic: Real | None = None

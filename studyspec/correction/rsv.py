@@ -42,18 +42,18 @@ def remotely_sensed(design: AnalysisDesign) -> Estimate:
             design.plan.at("correction"),
         )
     simple = fitted(design, labels)
-    first, intercept = unshrunk(design, simple, trusted=True)
+    first = unshrunk(design, simple, trusted=True)
     if len(np.unique(np.r_[design.outcome, labels.predicted])) <= 2:  # every H is then a line in R
-        return reported(first, intercept, design, simple, method="rsv")
+        return reported(first, design, simple, method="rsv")
     own, theirs = _efficient(design, labels, first.interval.estimate)
     efficient = fitted(design, replace(labels, predicted=theirs))
-    found, intercept = unshrunk(replace(design, outcome=own), efficient, trusted=True)
+    found = unshrunk(replace(design, outcome=own), efficient, trusted=True)
     if design.brief:
         return found
     fields = {"simple_estimate": first.interval.estimate}
     if not (simple.rejected or efficient.rejected):
         fields |= _j_test(design, own, simple, efficient, found.interval.estimate)
-    return reported(found, intercept, design, efficient, method="rsv", **fields)
+    return reported(found, design, efficient, method="rsv", **fields)
 
 
 def _several_classes(design: AnalysisDesign, labels: LabelSet) -> Estimate:
@@ -92,8 +92,8 @@ def _several_classes(design: AnalysisDesign, labels: LabelSet) -> Estimate:
         tuple(replace(line, covariance=line.covariance + added) for line in shifted),
         replace(labels, regions=None),
     )
-    found, intercept = unshrunk(replace(design, outcome=own @ inverse @ values), calibration, trusted=True)
-    return reported(found, intercept, design, calibration, method="rsv", label_error="none")
+    found = unshrunk(replace(design, outcome=own @ inverse @ values), calibration, trusted=True)
+    return reported(found, design, calibration, method="rsv", label_error="none")
 
 
 def representation(

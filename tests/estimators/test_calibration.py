@@ -80,6 +80,26 @@ def test_a_shift_that_the_labels_show_is_removed_and_reported():
     assert found["rules"] == ["treatment-shift"] and "calibration-rejected" in found["checks"]
 
 
+def test_the_estimate_does_not_jump_where_the_test_of_the_shift_starts_to_reject():
+    table = villages(n=1000, treated_away=True)
+    away = table.query("home == 0")
+    shift = run(table, node=EXACT, **HOME)["line"]["shift"]
+
+    def at(half_widths):
+        added = half_widths * width(shift) / 2 - shift["estimate"]
+        moved = table.assign(predicted=table.predicted + added * table.d * (1 - table.home))
+        return run(moved, node=EXACT, **HOME), moved.predicted[away.index]
+
+    (passes, _), (rejects, _), (clear, predicted) = at(0.999), at(1.001), at(2)
+    assert passes["rules"] == ["possible-shift"] and rejects["rules"] == ["treatment-shift"]
+    assert rejects["estimate"] == pytest.approx(passes["estimate"], abs=0.001)
+    assert covers(rejects, rejects["estimate"] - 1e-9)
+    assert clear["line"]["shift_weight"] == pytest.approx(0.75)
+    removed = 0.75 * width(shift)
+    slope = np.polyfit(away.survey, predicted - removed * away.d, 1)[0]
+    assert clear["estimate"] == pytest.approx((clear["comparisons"]["naive"]["estimate"] - removed) / slope)
+
+
 @pytest.mark.parametrize("node", [EXACT, {}, {"label_instrument": "again"}])
 @pytest.mark.parametrize(("outcome", "dose"), [(1e9, 1), (1e-9, 1), (1, 1e9)])
 def test_the_line_does_not_depend_on_units(node, outcome, dose):
@@ -126,6 +146,50 @@ def test_the_spread_between_regions_gives_a_prediction_interval():
     assert width(slope) == pytest.approx(2 * 2.447 * slope["std_error"], rel=0.01)
     assert found["rules"][-1] == "spread-between-regions"
     assert run(table, node=EXACT, where="region == 0")["conf_high"] == pytest.approx(found["conf_high"])
+
+
+def test_a_wide_spread_between_regions_sets_the_degrees_of_freedom_and_is_flagged():
+    rng, region = np.random.default_rng(0), np.repeat(np.arange(8), 400)
+    d = np.arange(3200) % 2 * (region == 0)
+    y = 0.5 * d + rng.normal(size=3200)
+
+    def spread(size):
+        slopes = 0.6 + size * np.array([0, -3, -2, -1, 0, 1, 2, 3])
+        table = pd.DataFrame({"region": region, "d": d, "predicted": slopes[region] * y})
+        return table.assign(survey=np.where(region > 0, y, np.nan))
+
+    keys = {"node": EXACT | {"regions": "region"}, "where": "region == 0"}
+    assert "weak-calibration" not in run(spread(0.03), **keys)["checks"]
+    found = run(spread(0.09), **keys)
+    assert "weak-calibration" in found["checks"] and covers(found) and 5 < found["df"] < 12
+    assert refusal(spread(0.15), **keys).check == "flat-calibration"
+
+
+def test_a_slope_within_sites_is_named_and_is_refused_only_if_its_interval_holds_zero():
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(40), 10)
+    d, level = np.arange(400) % 2, 3 * rng.normal(size=40)[site]
+    change, noise = 0.5 * d + 0.2 * rng.normal(size=400), rng.normal(0, 0.5, 400)
+    table = pd.DataFrame({"site": site, "d": d, "survey": np.where(d, np.nan, level + change)})
+
+    def within(slope):
+        return table.assign(predicted=0.7 * level + slope * change + noise)
+
+    slope = run(within(5), "w ~ d | site", node=EXACT)["line"]["slope"]
+    weak, flat = (within(5 - slope["estimate"] + each * width(slope) / 2) for each in (1.2, 0.9))
+    found = run(weak, "w ~ d | site", node=EXACT)
+    assert "weak-calibration" in found["checks"] and covers(found)
+    assert found["line"]["weak_slope"].endswith("with `site` held fixed")
+    error = refusal(flat, "w ~ d | site", node=EXACT)
+    assert "with `site` held fixed" in error.message and "With nothing held fixed it is 0.7" in error.hint
+    few = run(flat.assign(survey=flat.survey.where(flat.index % 10 == 0)), "w ~ d | site", node=EXACT)
+    assert "the same with `site` held fixed" in few["line"]["assumption"]
+
+
+def test_a_weak_slope_is_refused_if_nothing_shows_that_the_predictions_are_of_use():
+    table = villages(n=400)
+    slope = run(table, node=EXACT, **HOME)["line"]["slope"]
+    table["predicted"] -= (slope["estimate"] - 1.2 * width(slope) / 2) * table.y
+    assert refusal(table, node=EXACT, **HOME).check == "flat-calibration"
 
 
 def test_supplied_predictions_take_a_training_table(tmp_path):
@@ -243,6 +307,17 @@ def test_labels_drawn_by_a_smooth_function_of_the_prediction_are_not_refused(cur
     assert [each["severity"] for each in found["findings"] if each["check"] == "labels-chosen-by-value"] == [
         "warning"
     ]
+
+
+def test_a_shift_that_is_found_by_chance_hardly_moves_the_estimate_of_rsv():
+    table = plots(lambda d, y, _: 0.03 + 0.1 * y)
+    labelled = table.survey.notna() * table.d
+    plain = run(table, correction="rsv")
+    moved = (table.assign(predicted=table.predicted - step * labelled) for step in np.arange(0, 0.1, 0.004))
+    runs = (run(each, correction="rsv", waive={"calibration-rejected": "A test."}) for each in moved)
+    found = next(each for each in runs if "treatment-shift" in each["rules"])
+    assert abs(found["estimate"] - plain["estimate"]) < plain["std_error"]
+    assert width(found) > 2 * width(plain) and covers(found, 0.15)
 
 
 def test_the_j_test_needs_labels_in_only_one_arm():

@@ -9,9 +9,10 @@ Where the labels' own error is unknown, it must reject at any size of that error
 the estimates from two representations of the prediction, which needs no labels in the second arm.
 
 ## What to do
-A shift that the labels show is taken off the estimate, which then assumes that it is the same in the unlabelled rows.
-That is a warning. A failed J test has no such repair: it is a warning at 5%, and an error at 1%. Check that the
-predictions are held out, and prefer `ppi` on labels that are drawn at random in both arms.
+The interval allows for a shift that the labels show, and assumes that it is the same in the unlabelled rows. The
+estimate removes more of it the clearer it is. That is a warning. A failed J test has no such repair: it is a warning at
+5%, and an error at 1%. Check that the predictions are held out, and prefer `ppi` on labels that are drawn at random in
+both arms.
 
 ## Bad
 ```yaml
@@ -57,11 +58,15 @@ def on_fit(plan: Plan, fits: Fits) -> Iterator[Finding | NotEvaluated]:
         node, repaired = analysis.outcome, True
         if found.shift and found.shift_p_value is not None and found.shift_p_value < _LEVEL:
             p_value = found.shift_p_value
+            shift, slope = found.shift, found.slope
+            if found.method == "rsv" and slope:  # its shift is in a representation, whose units mean nothing
+                size = f"as if the true value changed by {shift.estimate / slope.estimate:.3g} (p = {p_value:.2g})"
+            else:
+                size = f"by {shift.estimate:.3g} (95% interval {shift.conf_low:.3g} to {shift.conf_high:.3g})"
             message = (
-                f"at equal true values, the predictions of `{node}` change by {found.shift.estimate:.3g} with "
-                f"`{analysis.treatment}` (95% interval {found.shift.conf_low:.3g} to {found.shift.conf_high:.3g})"
+                f"at equal true values, the predictions of `{node}` change with `{analysis.treatment}` {size}"
             )
-            hint = "The estimate allows for that, and assumes that it is the same in the rows without labels."
+            hint = "The interval allows for that, and assumes that it is the same in the rows without labels."
         elif found.j_p_value is not None and found.j_p_value < _LEVEL:
             p_value, repaired = found.j_p_value, False
             message = f"two representations of `{node}` give different effects (J test, p = {p_value:.2g})"
