@@ -95,7 +95,8 @@ def test_a_row_that_an_instrument_singles_out_has_no_say():
 
 def test_many_irrelevant_instruments_are_weak_and_their_set_is_unbounded():
     result = ss.fit(FORMULA + " + I(z0^2)", world(4, strength=0))
-    assert "weak-instrument" in {finding.check for finding in result.findings}
+    (weak,) = (finding for finding in result.findings if finding.check == "weak-instrument")
+    assert "by the jackknife" in weak.message and "either direction" in weak.hint
     assert result.to_dict()["analyses"]["main"]["diagnostics"]["first_stage"]["anderson_rubin"][0][0] is None
 
 

@@ -3,7 +3,8 @@
 ## Why it matters
 A clustered variance learns from how clusters differ, so its sample size is the number of clusters in the smaller arm,
 however many rows they hold. Intervals are corrected for few clusters, but with under 20, or under 8 in an arm, they are
-wide and lean on the clusters being alike. With fewer than three there is nothing to learn from, and this is an error.
+wide and lean on the clusters being equally noisy. Under `did`, event times and cohorts also learn of the treated's
+noise from any changes before treatment. With fewer than three there is nothing to learn from, and this is an error.
 The same holds for spatial blocks, a panel's units, places that many rows share, a Conley cutoff that spans much of the
 map, and a 0/1 treatment that fills one or two unbroken areas. A dose or an instrument that is zero outside a few
 clusters gives a warning. So do one or two treated levels of a fixed effect that may be the period, for want of `time`.
@@ -209,11 +210,15 @@ def _places(layout: "Layout") -> np.ndarray:
 
 def _finding(analysis: AnalysisPlan, shortage: _Shortage) -> Finding:
     severity, count, seen, advice = shortage
-    why = (
-        "Fewer than three cannot show how much they differ by chance, so no interval can be trusted."
-        if severity == "error"
-        else "The interval is corrected for this, but it is wide and assumes that they are alike."
-    )
+    if severity == "error":
+        why = "Fewer than three cannot show how much they differ by chance, so no interval can be trusted."
+    elif analysis.strategy.adoption:
+        why = (
+            "The headline's interval is corrected for this, but it is wide and takes them to be equally noisy. "
+            "Event times and cohorts also allow for any greater noise that the treated showed before treatment."
+        )
+    else:
+        why = "The interval is corrected for this, but it is wide and takes them to be equally noisy."
     return Finding(
         "few-clusters",
         severity,

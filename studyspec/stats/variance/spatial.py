@@ -43,7 +43,9 @@ _RULES = {
         "The spatial variance and its degrees of freedom were averaged over possible ranges of correlation."
     ),
     "spatial-effect": "The spatial variance allowed for an effect that varies from place to place.",
-    "area-shocks": "The spatial variance allowed for a shock to each unbroken area of the smaller arm.",
+    "area-shocks": (
+        "The spatial variance allowed for a shock to each unbroken area on the smaller side of the comparison."
+    ),
     "independent-groups": (
         "The groups that were treated whole may have been treated independently of their neighbours, so the spatial "
         "variance was averaged with the one clustered by them."
@@ -300,7 +302,10 @@ def _response(scores: Scores, cells: Cells, fitted: np.ndarray, exposure: np.nda
 
 
 def _confined_areas(cells: Cells, contrast: np.ndarray) -> np.ndarray | None:
-    """(cells, cells): who shares an unbroken area that the smaller arm fills. None where the arms mix."""
+    """(cells, cells): who shares an unbroken area on the smaller side of the comparison. None where the sides mix.
+
+    A side's outcome weights have one sign: it is an arm, or the high or low values of a dose or an instrument.
+    """
     loading = np.bincount(cells.codes, contrast)
     # Each cell must be mostly of one arm.
     if np.abs(loading).sum() < 0.8 * np.abs(contrast).sum() or not _is_comparison(loading):

@@ -2,10 +2,10 @@
 
 ## Why it matters
 With a weak first stage the estimate drifts towards that of plain regression, its interval is too narrow, and a small
-breach of the exclusion restriction becomes a large bias. The F and its critical value are Montiel Olea and Pflueger's,
-under the dependence that the analysis declares: 23.1 for one instrument, falling towards 10 for many. Where the
-jackknife ran, they are those of the one instrument that it makes. In a fuzzy discontinuity the instrument is the side
-of the cutoff.
+breach of the exclusion restriction becomes a large bias. The jackknife removes the drift, but leaves an erratic
+estimate. The F and its critical value are Montiel Olea and Pflueger's, under the dependence that the analysis declares:
+23.1 for one instrument, falling towards 10 for many. Where the jackknife ran, they are those of the one instrument that
+it makes. In a fuzzy discontinuity the instrument is the side of the cutoff.
 
 ## What to do
 Report the Anderson-Rubin interval, which covers however weak the instruments are. It is in the report, and under
@@ -53,12 +53,17 @@ def on_fit(plan: Plan, fits: Fits) -> Iterator[Finding | NotEvaluated]:
         elif stage.weak:
             robust, used = stage.anderson_rubin, stage.used
             whose = f"`{analysis.treatment}`" + (", by the jackknife," if stage.jackknife else "")
+            harm = (
+                "can be far off in either direction"
+                if stage.jackknife
+                else "leans towards that of plain regression"
+            )
             yield Finding(
                 "weak-instrument",
                 "warning",
                 f"the first stage for {whose} has an effective F of {used.f:.1f}, "
                 f"below its critical value of {used.critical_value:.1f}",
-                "The estimate leans towards that of plain regression, and its interval may not cover.\n"
+                f"The estimate {harm}, and its interval may not cover.\n"
                 + (
                     "Find a stronger instrument, or report the instrument's own effect on the outcome."
                     if robust is None
