@@ -7,7 +7,7 @@ import pytest
 
 from studyspec.data.places import Places
 from studyspec.report import wording
-from studyspec.report.figures import charts, maps, patches
+from studyspec.report.figures import charts, maps, patches, svg
 from studyspec.report.figures.graph import Edge, draw_graph
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -103,3 +103,28 @@ def test_numbers_read_as_people_write_them():
     ]
     assert wording.bounds(wording.BareInterval(None, -0.0001, 0.9)) == "0.00 to 0.90"
     assert [wording.percent(share) for share in (0, 0.001, 0.5, 0.999)] == ["0%", "<1%", "50%", ">99%"]
+
+
+def test_a_map_of_a_long_panel_is_that_of_its_places_in_any_order():
+    lonlat = np.random.default_rng(0).uniform(0, 3, (1000, 2))
+
+    def drawn(rows):
+        return maps.area_map(places(lonlat[rows]), lonlat[rows, 0], "Map")
+
+    once, by_period = drawn(np.arange(1000)), drawn(np.tile(np.arange(1000)[::-1], 160))
+    assert by_period.caption == once.caption and by_period.data["mean"] == pytest.approx(once.data["mean"])
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e13])
+def test_an_axis_tells_its_ticks_apart_on_any_scale(unit):
+    ticks = svg.Scale(100 * unit, 101 * unit, 0, 400).ticks()
+    assert [float(label.replace("−", "-")) / unit for _, label in ticks] == pytest.approx(
+        np.linspace(100, 101, 6)
+    )
+
+
+def test_a_chart_says_that_it_leaves_points_out():
+    figure = charts.plot(
+        [charts.Series(np.arange(4000), np.arange(4000), mark="points")], "All.", x="x", y="y"
+    )
+    assert figure.caption == "All. 1,500 of 4,000 points are drawn."

@@ -68,6 +68,8 @@ def thinned(count: int) -> np.ndarray:
 
 def plot(series: Sequence[Series], caption: str, *, x: str, y: str, rules: Sequence[Rule] = ()) -> Figure:
     """Series on shared axes, whose titles are ``x`` and ``y``. Each takes the next colour and dash."""
+    if (most := max((len(one.x) for one in series if one.mark == "points"), default=0)) > _MOST_POINTS:
+        caption += f" {_MOST_POINTS:,} of {most:,} points are drawn."
     heights = [part for one in series for part in (one.y, one.low, one.high) if part is not None]
     heights += [[rule.y] for rule in rules] + [[0] for one in series if one.mark == "steps"]
     up = svg.fit_scale(heights, 222, 24)

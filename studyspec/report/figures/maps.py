@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 
 from studyspec.data.places import Places
@@ -90,34 +91,35 @@ def area_map(
     return Figure(_draw(areas, fills, caption), f"{caption} {areas.note}".strip(), legend, data=data)
 
 
-def _metres(lonlat: np.ndarray, around: np.ndarray) -> np.ndarray:
-    """A sinusoidal projection about the mean longitude of ``around``, which keeps an area across 180° whole."""
-    middle = np.angle(np.exp(1j * np.radians(around[:: len(around) // 1000 + 1, 0])).mean())
-    lon, lat = np.radians(lonlat).T
-    east = (lon - middle + np.pi) % (2 * np.pi) - np.pi
+def middle_longitude(lonlat: np.ndarray) -> float:
+    """The circular mean in degrees, around which an area across 180° stays whole."""
+    longitude = np.radians(lonlat[:, 0])
+    return math.degrees(math.atan2(np.sin(longitude).sum(), np.cos(longitude).sum()))
+
+
+def _metres(lonlat: np.ndarray, middle: float) -> np.ndarray:
+    """A sinusoidal projection about the longitude ``middle``."""
+    east, lat = np.radians([(lonlat[:, 0] - middle + 180) % 360 - 180, lonlat[:, 1]])
     return EARTH_RADIUS * np.column_stack([east * np.cos(lat), lat])
 
 
 def _cells(lonlat: np.ndarray) -> _Areas:
     """The finest grid in which nineteen places of twenty share their cell with enough others."""
-    points = _metres(lonlat, lonlat)
+    place, distinct = pd.factorize(lonlat[:, 0] + 1j * lonlat[:, 1])
+    lonlat = np.column_stack([distinct.real, distinct.imag])
+    points = _metres(lonlat, middle_longitude(lonlat))
     points -= points.min(axis=0)
-    distinct = np.unique(points[:: len(points) // 50_000 + 1] @ np.array([1, 1j])).view(float).reshape(-1, 2)
     extent = max(float(points.max()), 1.0) * 1.001
-
-    def cell_of(rows: np.ndarray, across: int) -> np.ndarray:
-        return (rows * (across / extent)).astype(int) @ np.array([across, 1])
-
     for across in range(_MOST_CELLS_ACROSS, 0, -1):
-        held = np.bincount(cell_of(distinct, across), minlength=across**2)
-        if held[held >= FEWEST_PLACES].sum() >= 0.95 * len(distinct):
+        cells = (points * (across / extent)).astype(int) @ np.array([across, 1])
+        held = np.bincount(cells, minlength=across**2)
+        if held[held >= FEWEST_PLACES].sum() >= 0.95 * len(points):
             break
-    cells = cell_of(points, across)
-    used = np.bincount(cells, minlength=across**2) > 0
+    used = held > 0
     side, square = extent / across, np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
     outlines = [[square + divmod(cell, across)] for cell in np.flatnonzero(used)]
     note = f"Each cell is {rough_distance(float(f'{side:.2g}'))} across."
-    return _Areas((np.cumsum(used) - 1)[cells], outlines, side, held[used] >= FEWEST_PLACES, note)
+    return _Areas((np.cumsum(used) - 1)[cells][place], outlines, side, held[used] >= FEWEST_PLACES, note)
 
 
 def _polygons(places: Places) -> _Areas | None:
@@ -130,8 +132,9 @@ def _polygons(places: Places) -> _Areas | None:
     from pyproj import Transformer
 
     to_degrees = Transformer.from_crs(places.crs, "EPSG:4326", always_xy=True).transform
+    middle = middle_longitude(places.lonlat[first])
     shapes = shapely.transform(
-        places.polygons[first], lambda xy: _metres(np.column_stack(to_degrees(*xy.T)), places.lonlat)
+        places.polygons[first], lambda xy: _metres(np.column_stack(to_degrees(*xy.T)), middle)
     )
     if not np.median(np.sqrt(shapely.area(shapes))) >= _SMALLEST_POLYGON:
         return None

@@ -114,7 +114,10 @@ class Scale:
         step = max(round_step((self.high - self.low) / about), whole)
         values = np.arange(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1) * step
         if not 1e-5 < step < 1e6:
-            return [(value, number(float(value), 2)) for value in values]
+            digits = max(
+                math.floor(math.log10(max(-self.low, self.high))) - math.floor(math.log10(step)) + 1, 2
+            )
+            return [(value, number(float(value), digits)) for value in values]
         decimals = max(-math.floor(math.log10(step) + 1e-9), 0)
         comma = "," if max(-self.low, self.high) >= 10_000 else ""  # a year takes none
         return [(value, f"{value + 0.0:{comma}.{decimals}f}".replace("-", "−")) for value in values]

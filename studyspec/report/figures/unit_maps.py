@@ -12,7 +12,7 @@ from studyspec.data.shapes import DEGREE, project_shapes, wrapped
 from studyspec.data.sites import Sites
 from studyspec.report.blocks import Figure
 from studyspec.report.figures import svg
-from studyspec.report.figures.maps import shades
+from studyspec.report.figures.maps import middle_longitude, shades
 from studyspec.report.figures.patches import png
 from studyspec.report.figures.svg import MUTED, WIDTH
 from studyspec.wording import rough_distance
@@ -30,7 +30,7 @@ class UnitMaps:
 
     def __init__(self, sites: Sites) -> None:
         self.sites, places = sites, sites.places
-        self.middle = places.lonlat[0, 0]
+        self.middle = middle_longitude(places.lonlat)
         lonlat, drawn = self._whole(places.lonlat), len(places) <= _MOST_DRAWN
         outlines = self._outlines(
             places if drawn else places.take(np.arange(0, len(places), len(places) // 100))
