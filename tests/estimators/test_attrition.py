@@ -65,3 +65,36 @@ def test_a_predicted_outcome_is_bounded_after_its_correction():
     found = attrition(table, "f(guess, labels=seen, held_out=True) ~ d")[0]["lee_bounds"]
     truth = attrition(table)[0]["lee_bounds"]
     assert [found["lower"], found["upper"]] == pytest.approx([truth["lower"], truth["upper"]], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("lacks", "formula", "keys"),
+    [
+        ("w", "y ~ d", {"weights": "w"}),
+        ("g", "y ~ d", {"dependence": {"cluster": "g"}}),
+        ("g", "y ~ d | g", {}),
+        ("g", "y ~ d", {"assignment": {"strata": "g", "draws": 99}}),
+        ("p", "y ~ d", {"assignment": {"probability": "p", "draws": 99}}),
+        ("lat", "y ~ d", {"location": {"x": "lon", "y": "lat"}}),
+    ],
+)
+def test_a_lost_row_counts_whatever_else_it_lacks(lacks, formula, keys):
+    rng = np.random.default_rng(1)
+    table = lossy().assign(w=2.0, p=0.5, g=np.arange(2000) // 40, lon=rng.random(2000), lat=rng.random(2000))
+    found, warned = attrition(table.assign(**{lacks: table[lacks].mask(table.y.isna())}), formula, **keys)
+    assert warned and found["untreated"] == {"assigned": 1000, "lost": 250}
+    assert found["gap"]["estimate"] == pytest.approx(-0.25)
+    assert found["lee_bounds"]["upper"] == pytest.approx(attrition(table)[0]["lee_bounds"]["upper"], abs=0.01)
+
+
+def test_a_lost_row_counts_if_the_survey_gave_it_no_weight():
+    table = lossy()
+    found, warned = attrition(table.assign(w=table.y.notna() * 3.0), weights="w")
+    assert warned and found["gap"]["estimate"] == pytest.approx(-0.25)
+
+
+def test_a_row_whose_take_up_is_not_known_is_lost_to_the_offer():
+    table = lossy()
+    table["took"] = (table.d * (np.arange(2000) % 3 > 0)).mask(table.y.isna())
+    found, warned = attrition(table, "full ~ 1 | took ~ d", assignment={"draws": 99})
+    assert warned and found["untreated"]["lost"] == 250

@@ -120,3 +120,36 @@ def test_unequal_attrition_stands_beside_the_answer(trial):
     assert experiment["attrition"]["gap"]["p_value"] < 0.001
     assert experiment["balance"][0]["before"] > 0.4
     assert "lost different shares" in result.to_html()
+
+
+@pytest.fixture(scope="module")
+def rounds():
+    """120 villages, of which half are treated, in ten rounds."""
+    rng, village = np.random.default_rng(0), np.repeat(np.arange(120), 10)
+    table = pd.DataFrame({"village": village, "round": np.tile(np.arange(10), 120), "d": village % 2})
+    return table.assign(y=rng.normal(size=120)[village] + 0.2 * rng.normal(size=1200))
+
+
+@pytest.mark.parametrize(
+    ("formula", "keys"),
+    [
+        ("y ~ d", {"unit": "village", "time": "round"}),
+        ("y ~ d", {"dependence": {"cluster": "village"}}),
+        ("y ~ after | round", {"unit": "village", "time": "round"}),
+    ],
+)
+def test_the_randomization_test_keeps_together_the_rows_that_share_their_arm(rounds, formula, keys):
+    table = rounds.assign(after=rounds.d * (rounds["round"] > 0))
+    found = main(formula, table, assignment={"draws": 1999}, **keys)
+    test = found["experiment"]["randomization"]
+    assert test["units"] == 120 and test["p_value"] == pytest.approx(found["p_value"], abs=0.05)
+
+
+def test_an_interval_is_not_clustered_below_the_level_of_assignment(rounds):
+    table = rounds.assign(household=np.arange(1200) // 2, district=rounds.village // 4)
+    with pytest.raises(StudyError, match="clustered by the smaller `household`"):
+        run("y ~ d", table, assignment={"clusters": "village"}, dependence={"cluster": "household"})
+    assert (
+        main("y ~ d", table, assignment={"clusters": "village"}, dependence={"cluster": "district"})["df"]
+        < 30
+    )

@@ -55,3 +55,18 @@ def test_what_is_no_two_stage_design_is_refused(table):
     ]:
         with pytest.raises(StudyError, match=message):
             main(changed, **keys)
+
+
+def test_the_error_of_a_direct_effect_does_not_depend_on_the_units_of_a_control():
+    rng, village = np.random.default_rng(0), np.arange(900) // 15
+    table = pd.DataFrame({"village": village, "share": village % 3 * 0.4, "x": rng.normal(size=900)})
+    table["d"] = (rng.random(900) < table.share) * 1
+    table["y"] = 3 * table.d * table.x + rng.normal(size=900)
+    keys = {
+        "strategy": "randomized",
+        "assignment": {"clusters": "village", "saturation": "share", "draws": 99},
+    }
+    errors = [
+        ss.fit("y ~ d + x", table.assign(x=table.x * unit), **keys)["main"].std_error for unit in (1, 3, 1e9)
+    ]
+    assert errors == pytest.approx([errors[0]] * 3, rel=1e-9)

@@ -10,8 +10,9 @@ from studyspec.analysis.design import Design
 from studyspec.data.values import codes, is_binary, numbers
 from studyspec.errors import invalid_data, invalid_study
 from studyspec.estimators.adjusted.propensity import absorbed_groups, propensity
+from studyspec.spec.dependence import cluster_columns
 from studyspec.spec.plan import AnalysisPlan
-from studyspec.stats.layout import crossed, group_means, is_constant_within
+from studyspec.stats.layout import compact, crossed, group_means, is_constant_within
 from studyspec.strategies.randomized.settings import Assignment
 
 CLUSTERS = "assigned clusters"
@@ -33,6 +34,7 @@ def with_assignment(plan: AnalysisPlan, frame: pd.DataFrame, design: Design) -> 
     extras, known = dict(design.extras), None
     if assignment.clusters:
         extras[CLUSTERS] = codes(frame[assignment.clusters])
+        _require_clustered_as_assigned(design, assignment.clusters, extras[CLUSTERS])
     if assignment.saturation:
         extras[SATURATION] = numbers(frame[assignment.saturation], design.at("assignment", "saturation"))
     if isinstance(assignment.probability, str):
@@ -77,6 +79,16 @@ def blocks(design: Design) -> np.ndarray:
 def require_arms_as_declared(design: Design, assignment: Assignment) -> None:
     _require_whole_clusters(design, assignment)
     _require_possible_arms(design, assignment)
+
+
+def _require_clustered_as_assigned(design: Design, name: str, assigned: np.ndarray) -> None:
+    declared, clusters = cluster_columns(design.settings.dependence), design.layout.clusters
+    if declared and clusters is not None and all(compact(own).max() > assigned.max() for own in clusters.T):
+        raise invalid_data(
+            f"`{name}` was assigned as a whole, but the interval is clustered by the smaller `{declared[0]}`",
+            "It would be too narrow. Remove `dependence`, and it is clustered as the treatment was.",
+            design.at("dependence"),
+        )
 
 
 def _require_possible_arms(design: Design, assignment: Assignment) -> None:

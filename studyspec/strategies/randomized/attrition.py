@@ -12,6 +12,7 @@ That form also holds where outcomes tie at c, and c minimises it, so c adds noth
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import stdtr, stdtrit
 
@@ -23,11 +24,16 @@ from studyspec.analysis.supplement import Supplement
 from studyspec.analysis.terms import term_values
 from studyspec.data.values import codes, numbers
 from studyspec.errors import StudyError
+from studyspec.spec.dependence import Dependence
+from studyspec.spec.plan import AnalysisPlan
 from studyspec.spec.syntax import variables
 from studyspec.stats.layout import Layout, compact, group_means
 from studyspec.stats.variance.interval import Interval, interval
 from studyspec.strategies.randomized.results import ArmAttrition, Attrition, LeeBounds
 from studyspec.strategies.randomized.settings import Assignment
+
+_WANTS = ("missing `", "missing a location", "no usable pixels", "no window", "an incomplete total")
+"""How the reasons begin for which a row counts as lost."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class _Assigned:
 
 
 def attrition(design: AnalysisDesign, data: Data, arm: int = 1) -> Attrition:
-    """Of one arm and the reference: the rows that `where` keeps, but that lack an outcome or a control."""
+    """Of one arm and the reference: the rows that `where` keeps, but that lack a value."""
     plan, missing = design.plan, _missing(design, len(data.measured.frame))
     if not missing.any() and plan.treatment not in plan.corrected:
         codes = design.arm_codes if design.arms else design.treatment
@@ -119,41 +125,28 @@ def imbens_manski(lower: Interval, upper: Interval, level: float) -> tuple[float
 
 
 def _missing(design: AnalysisDesign, size: int) -> np.ndarray:
-    """(size,) the rows of the sample that were left out for want of an outcome or a control."""
-    formula, missing = design.plan.formula, np.zeros(size, bool)
-    needed = tuple(f"`{name}`" for name in variables(formula.outcome, *formula.controls))
+    """(size,) the rows of the sample that were left out for want of a value. No first period has a lag to lose."""
+    missing = np.zeros(size, bool)
     for reason, positions in design.rows.excluded.items():
-        missing[positions] = reason.endswith(needed) and reason.startswith(
-            ("missing `", "no usable pixels", "no window", "an incomplete total")
-        )
+        missing[positions] = reason.startswith(_WANTS) and "`lag(" not in reason
     return missing
 
 
 def _assigned(design: AnalysisDesign, data: Data, arm: int, missing: np.ndarray) -> _Assigned:
     plan, frame, rows = design.plan, data.measured.frame, design.rows
-    spec, assignment = plan.spec, plan.spec.section(Assignment) or Assignment()
     seen, outcome = np.zeros(len(frame), bool), np.zeros(len(frame))
-    known = [name for name in (*variables(plan.formula.treatment), *spec.named) if name in frame]
+    known = [name for name in variables(plan.formula.treatment) if name in frame]
     kept = missing & frame[known].notna().all(axis=1).to_numpy()
     kept[rows.positions], seen[rows.positions], outcome[rows.positions] = True, True, design.outcome
     own, at = frame[kept], plan.at("formula")
     arms = rows.arms.codes(own) if rows.arms else term_values(plan.formula.treatment, own, at, missing=True)
     if plan.treatment in plan.corrected and not rows.arms:  # a predicted probability: the likelier arm
         arms = arms.clip(0, 1).round()
-    weights = np.nan_to_num(numbers(own[spec.weights])).clip(min=0) if spec.weights else np.ones(len(own))
-    names = (*(assignment.strata or plan.formula.grouped_by), *filter(None, [assignment.saturation]))
-    strata = compact(codes(*(own[name] for name in names)) + 1) if names else np.zeros(len(own), int)
-    treated, compared = arms == arm, np.isin(arms, (0, arm))
-    both = np.column_stack([arms == 0, treated]) * weights[:, None]
-    chances = (group_means(strata, both) / group_means(strata, weights).clip(min=1e-300)[:, None])[strata]
-    if isinstance(assignment.probability, str):
-        chance = numbers(own[assignment.probability])
-        chances = np.column_stack([1 - chance, chance])
-    usable = (chances > 0).all(axis=1)
-    shares = np.where(usable, weights / np.where(treated, *chances.T[::-1]).clip(min=1e-12), 0)[compared]
-    kept[kept], treated = compared, treated[compared]
+    compared = np.isin(arms, (0, arm))
+    shares, treated = _shares(plan, own, arms, arm)[compared], arms[compared] == arm
+    kept[kept] = compared
     layout = with_clusters(
-        replace(data.measured.layout, unit_name=rows.layout.unit_name), frame, spec.dependence
+        replace(data.measured.layout, unit_name=rows.layout.unit_name), frame, plan.spec.dependence
     )
     everyone = replace(
         rows,
@@ -161,9 +154,48 @@ def _assigned(design: AnalysisDesign, data: Data, arm: int, missing: np.ndarray)
         frame=frame[kept],
         features={},
         labels={},
-        layout=layout.take(kept),
+        layout=_without_gaps(layout.take(kept), plan.spec.dependence),
         supplement=Supplement(),
     )
     shares /= np.bincount(treated, shares).clip(min=1e-300)[treated * 1]
     layout = with_default_clusters(everyone, treated * 1.0, {}).layout
     return _Assigned(treated, seen[kept], outcome[kept], shares, layout)
+
+
+def _shares(plan: AnalysisPlan, own: pd.DataFrame, arms: np.ndarray, arm: int) -> np.ndarray:
+    """(n,) each row's weight over its chance of its arm, on the scale of the weights in each arm.
+
+    A row that was not found often lacks these too. It then has the mean weight, and its arm's mean chance.
+    """
+    spec, assignment = plan.spec, plan.spec.section(Assignment) or Assignment()
+    weights = numbers(own[spec.weights]) if spec.weights else np.ones(len(own))
+    weights = np.where(weights > 0, weights, weights[weights > 0].mean())
+    treated = arms == arm
+    if isinstance(assignment.probability, str):
+        chance = numbers(own[assignment.probability])
+        chances, placed = np.column_stack([1 - chance, chance]), ~np.isnan(chance)
+    else:
+        names = [*(assignment.strata or plan.formula.grouped_by), *filter(None, [assignment.saturation])]
+        strata = compact(codes(*(own[name] for name in names)) + 1) if names else np.zeros(len(own), int)
+        both = np.column_stack([arms == 0, treated]) * weights[:, None]
+        chances = (group_means(strata, both) / group_means(strata, weights)[:, None])[strata]
+        placed = own[names].notna().all(axis=1).to_numpy()
+    usable = placed & (chances > 0).all(axis=1)
+    shares = np.where(
+        usable, weights / np.where(treated, *chances.T[::-1]).clip(min=1e-12), weights * ~placed
+    )
+    for side in (usable & (arms == 0), usable & treated):
+        shares[side] *= weights[side].sum() / (shares[side].sum() or 1)
+    return shares
+
+
+def _without_gaps(layout: Layout, dependence: Dependence) -> Layout:
+    """A unit that lacks its cluster is one of its own. Survey strata, and locations under `auto`, need every row's."""
+    if dependence == "auto" and not layout.located.all():
+        return replace(layout, lonlat=None, patch=None)
+    if layout.clusters is None:
+        return layout
+    alone = layout.clusters.max() + 1 + layout.unit[:, None]
+    clusters = np.where(layout.clusters < 0, alone, layout.clusters)
+    whole = layout.strata is not None and layout.strata.min() >= 0
+    return replace(layout, clusters=clusters, strata=layout.strata if whole else None)

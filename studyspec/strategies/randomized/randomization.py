@@ -10,7 +10,7 @@ import numpy as np
 from studyspec.analysis.design import Design
 from studyspec.estimators.adjusted.propensity import absorbed_groups, propensity
 from studyspec.seeds import stream
-from studyspec.stats.layout import compact, crossed, first_rows, group_means
+from studyspec.stats.layout import compact, crossed, first_rows, group_means, is_constant_within
 from studyspec.stats.linear.least_squares import partial_out
 from studyspec.strategies.randomized.assignment import CLUSTERS, blocks
 from studyspec.strategies.randomized.results import RandomizationTest
@@ -24,7 +24,7 @@ def randomization_test(design: Design, assignment: Assignment) -> RandomizationT
     residual = partial_out(
         [design.outcome], design.controls, absorbed_groups(design), design.weights
     ).residuals[:, 0]
-    units = design.extras.get(CLUSTERS, np.arange(len(design)))
+    units = _drawn_together(design)
     first = first_rows(units)
     totals = np.bincount(units, design.row_weights * residual)
     arms, strata = design.treatment[first], blocks(design)[first]
@@ -50,6 +50,24 @@ def randomization_test(design: Design, assignment: Assignment) -> RandomizationT
         units=len(arms),
         blocks=None if independent else len(np.unique(alike)),
     )
+
+
+def _drawn_together(design: Design) -> np.ndarray:
+    """(n,) codes of the declared clusters, or else of the interval's clusters or the units, if each has one arm.
+
+    A block with one arm, such as a baseline round, was not drawn, and its rows stand alone.
+    """
+    if CLUSTERS in design.extras:
+        return design.extras[CLUSTERS]
+    layout, strata, alone = design.layout, blocks(design), np.arange(len(design))
+    shares = group_means(strata, design.treatment)[strata]
+    drawn = (shares > 0) & (shares < 1)
+    for groups in (layout.assigned, layout.together, layout.unit):
+        if groups is None or np.bincount(groups[drawn]).max(initial=0) < 2:
+            continue
+        if is_constant_within(design.treatment[drawn], groups[drawn]):
+            return compact(np.where(drawn, groups, groups.max() + 1 + alone))
+    return alone
 
 
 def _in_order_of(keys: np.ndarray, arms: np.ndarray) -> np.ndarray:

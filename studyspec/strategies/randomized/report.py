@@ -70,7 +70,7 @@ def _section(compared: Comparison, name: str, suffix: str, context: Context) -> 
         (label, arm.assigned, arm.lost, wording.percent(arm.lost / arm.assigned, 1))
         for label, arm in (("treated", attrition.treated), ("untreated", attrition.untreated))
     ]
-    caption = "Rows are lost for want of an outcome or a control."
+    caption = "Rows are lost for want of an outcome, or of another value that the analysis needs."
     blocks: list[Block] = [Table(("Arm", "Assigned", "Lost", "Share lost"), rows, caption)]
     assumptions, methods, citations, caveat = [], [], [], ""
     if gap := attrition.gap:

@@ -65,4 +65,7 @@ def _sum(means: Mapping[int, Effect], multiples: Mapping[int, float]) -> Effect:
         key: sum(multiple * getattr(effect, key) for effect, multiple in parts)
         for key in ("estimate", "influence", "contrast", "modelled")
     }
+    # Cell 0 cancels from a direct effect. The variance would take its rounding error for weights.
+    size = np.abs(sums["contrast"])
+    sums["contrast"][size < 1e-10 * size.max()] = 0
     return replace(parts[0][0], **sums)
