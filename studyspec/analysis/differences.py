@@ -10,17 +10,24 @@ from studyspec.stats.layout import crossed, first_rows, is_constant_within
 
 def require_differenced(design: Design, paired: bool) -> None:
     """A method that only takes differences needs them to remove the fixed effects, and to stay inside clusters."""
-    cohorts, layout, estimator = design.cohorts, design.layout, design.names.estimator
+    if effect := not_differenced(design, paired):
+        raise invalid_data(
+            f"`{design.names.estimator}` cannot absorb `{effect}`, which is neither a unit, a group nor a period",
+            "Under `did`, write it as a control with `C()`, or use `estimator: imputation`.",
+            design.at("formula"),
+        )
+    require_whole_units(design, paired)
+
+
+def not_differenced(design: Design, paired: bool) -> str | None:
+    """The first of the formula's fixed effects that differences between cohorts and periods do not remove."""
+    cohorts, unit = design.cohorts, design.layout.unit
     assert cohorts is not None
     for effect, groups in design.written_effects.items():
-        within = is_constant_within(groups, layout.unit) if paired else cohorts.is_constant_within(groups)
+        within = is_constant_within(groups, unit) if paired else cohorts.is_constant_within(groups)
         if not (within or is_constant_within(groups, cohorts.time)):
-            raise invalid_data(
-                f"`{estimator}` cannot absorb `{effect}`, which is neither a unit, a group nor a period",
-                "Under `did`, write it as a control with `C()`, or use `estimator: imputation`.",
-                design.at("formula"),
-            )
-    require_whole_units(design, paired)
+            return effect
+    return None
 
 
 def require_whole_units(design: Design, paired: bool) -> None:

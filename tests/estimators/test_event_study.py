@@ -1,6 +1,7 @@
 """The event study's window, base period, step and covariance."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import studyspec as ss
@@ -66,3 +67,53 @@ def test_event_time_says_what_it_counts(labels, step, heading, tmp_path):
     assert result["main"].frame("event_study").time.tolist() == [-2, 0, 1]
     result.save(tmp_path)
     assert heading in (tmp_path / "report.html").read_text()
+
+
+@pytest.fixture
+def regions():
+    """The effect is 0.5. Regions have trends of their own, and the faster ones have more treated units."""
+    rng, unit, period = np.random.default_rng(0), np.repeat(np.arange(240), 8), np.tile(np.arange(8), 240)
+    region = unit % 12
+    d = (rng.random(240)[unit] < 0.15 + 0.06 * region) * (period >= 4) * 1
+    y = 0.5 * d + 0.3 * region * period + rng.normal(size=1920)
+    return pd.DataFrame({"unit": unit, "period": period, "region": region, "d": d, "y": y})
+
+
+def regressed(formula, table, **keys):
+    keys = {"unit": "unit", "time": "period", "strategy": "did", "estimator": "regression", **keys}
+    return ss.fit(formula, table, **keys).to_dict()["analyses"]["main"]["diagnostics"]
+
+
+def test_the_event_study_of_a_regression_absorbs_its_fixed_effects(regions):
+    study = regressed("y ~ d | unit + region^period", regions)["event_study"]
+    assert study == regressed("y ~ d | unit + region^period", regions, estimator="imputation")["event_study"]
+    assert study["mean_after"]["conf_low"] < 0.5 < study["mean_after"]["conf_high"]
+    assert "event_study" not in regressed("y ~ d | unit[period] + period", regions)
+
+
+@pytest.mark.parametrize("effects", ["unit + region^period", "unit[period] + period"])
+def test_trends_are_not_bounded_around_an_estimate_that_lacks_the_fixed_effects(regions, effects):
+    with pytest.raises(StudyError, match="which cannot absorb"):
+        regressed(f"y ~ d | {effects}", regions, did={"sensitivity": True})
+
+
+@pytest.mark.parametrize(
+    ("declared", "whole"), [("period", "unit"), (["unit", "period"], "unit"), ("region_period", "region")]
+)
+def test_the_event_study_of_a_regression_joins_clusters_that_split_a_unit(regions, declared, whole):
+    table = regions.assign(region_period=regions.region * 8 + regions.period).sample(frac=1, random_state=0)
+    found, right = (regressed("y ~ d", table, dependence={"cluster": each}) for each in (declared, whole))
+    assert found["event_study"]["mean_after"] == pytest.approx(right["event_study"]["mean_after"])
+
+
+def test_the_event_study_of_a_regression_has_intervals_under_conleys_lags(regions):
+    table = regions.assign(lon=30 + regions.unit % 15 / 5, lat=regions.unit // 15 / 5)
+    lagged, whole = (
+        regressed("y ~ d", table, location={"x": "lon", "y": "lat"}, dependence={"conley": "30 km", **lags})
+        for lags in ({"lags": 1}, {})
+    )
+    assert (
+        lagged["event_study"]["mean_after"]["std_error"]
+        == whole["event_study"]["mean_after"]["std_error"]
+        > 0
+    )

@@ -106,3 +106,19 @@ def test_absorbing_outcome_points_here():
 def test_refusals(formula, keys, message):
     with pytest.raises(ss.StudyError, match=message):
         ss.fit(formula, expected(), **KEYS, **keys)
+
+
+@pytest.mark.parametrize("where", ["year >= 2", "year != 1"])
+@pytest.mark.parametrize("at_risk", ["standing", "at_first"])
+def test_what_was_lost_in_a_period_that_is_left_out_is_not_at_risk(where, at_risk):
+    table = expected()
+    table["at_first"] = table.groupby("cell").standing.transform("first")
+    main = ss.fit("lost ~ park", table, did={"at_risk": at_risk}, where=where, total=True, **KEYS)["main"]
+    assert main.diagnostics["total"].estimate == pytest.approx((table.lost - table.otherwise).sum())
+
+
+def test_a_pixel_that_was_lost_before_the_first_kept_period_is_not_at_risk():
+    table, keys = pixels(), {"estimator": "hazard", "total": True, **KEYS}
+    left = table[~table.cell.isin(table.query("year == 1 and cleared == 1").cell)].query("year >= 2")
+    found, right = (ss.fit("lost ~ park", each, where="year >= 2", **keys)["main"] for each in (table, left))
+    assert found.diagnostics["total"].estimate == pytest.approx(right.diagnostics["total"].estimate)

@@ -7,7 +7,6 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import ndtr
 
-from studyspec.analysis.design import Design
 from studyspec.analysis.fit import Fit, LastRegression, Noise
 from studyspec.analysis.intervals import effect_interval
 from studyspec.errors import StudyError
@@ -34,14 +33,6 @@ from studyspec.threads import both, for_each
 
 Estimated = Callable[[Aggregate, int | None], Callable[[float], Interval]]
 """From an aggregate and its event time, which is None for a mean over the treated periods, to its interval by level."""
-
-
-def beside_regression(design: Design, noise: Noise | None) -> Entries:
-    """The same diagnostics for a two-way fixed-effects regression, which has no ATT(g, t) of its own."""
-    aggregation = Aggregation(DidSample(design))
-    for each in two_by_twos(aggregation.sample):
-        aggregation.add(each)
-    return aggregations(aggregation, noise) if aggregation.effects else {}
 
 
 def aggregations(aggregation: Aggregation, noise: Noise | None) -> Entries:

@@ -46,11 +46,8 @@ def _settle(data: Data, plan: AnalysisPlan) -> AnalysisPlan:
 
 
 def _complete(plan: AnalysisPlan, frame: "pd.DataFrame", design: "Design") -> "Design":
-    from studyspec.data.values import numbers
     from studyspec.strategies.did.risk import MAPPED
 
-    if name := (plan.spec.section(Did) or Did()).at_risk:
-        numbers(frame[name], plan.at("did", "at_risk"))  # refuses text
     return replace(design, extras={**design.extras, MAPPED: design.outcome})
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from studyspec.errors import invalid_study
@@ -92,13 +91,9 @@ def _callaway_santanna(design: "Design") -> "Fit":
 
 
 def _two_way(design: "Design") -> "Fit":
-    from studyspec.strategies.did.event_study import beside_regression
+    from studyspec.strategies.did.two_way import fit
 
-    found = REGRESSION.fit(design)
-    # ATT(g, t) compares levels, and so says nothing of a model in which logarithms move in parallel.
-    if design.cohorts is None or design.settings.family != "linear":
-        return found
-    return replace(found, describe=partial(beside_regression, design))
+    return fit(design)
 
 
 def _cohort_propensities(design: "Design") -> "tuple[np.ndarray, np.ndarray]":
@@ -213,17 +208,22 @@ def _settle_regression(data: Data, analysis: AnalysisPlan) -> AnalysisPlan:
     return require_family(data, analysis)
 
 
-def _after_window(
+def _supplement(
     analysis: AnalysisPlan, frame: "pd.DataFrame", sample: "Sample", timing: "Timing | None"
 ) -> "Supplement | None":
     from studyspec.analysis.supplement import Supplement
 
-    did = analysis.spec.section(Did)
-    if not did or not did.window or timing is None or sample.time is None:
+    if timing is None or sample.time is None:
         return None
-    # Those treated from the first period have no event time, and are left out for that.
-    late = (sample.time - timing.start > did.window[1]) & (timing.start > 0)
-    return Supplement(excluded={"after the event window": late})
+    extras, excluded = {}, {}
+    if window := (analysis.spec.section(Did) or Did()).window:
+        # Those treated from the first period have no event time, and are left out for that.
+        excluded["after the event window"] = (sample.time - timing.start > window[1]) & (timing.start > 0)
+    if analysis.estimator.hazards:
+        from studyspec.strategies.did.risk import STANDING, standing
+
+        extras[STANDING] = standing(analysis, frame, sample)
+    return Supplement(extras, excluded=excluded)
 
 
 def _at_baseline(plan: Plan, analysis: AnalysisPlan, pool: set[str]) -> set[str]:
@@ -315,7 +315,7 @@ STRATEGY = Strategy(
     defaults={"did": Did()},
     settle=_settle,
     for_staggered=_for_staggered,
-    supplement=_after_window,
+    supplement=_supplement,
     candidates=_at_baseline,
     absorbs="leaves the arms on parallel trends",
     adoption=True,

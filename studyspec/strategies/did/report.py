@@ -92,7 +92,7 @@ def event_study(value: EventStudy, context: Context) -> Section:
         "Test of parallel trends before it": None if p_value is None else f"p {wording.p_equals(p_value)}",
     }
     evidence = (
-        "There are no two periods before it to compare."
+        "The event study has no two periods before it to compare."
         if p_value is None
         else f"A joint test gives a p-value of {wording.p_value(p_value)}. It can miss a trend that matters."
     )

@@ -3,15 +3,22 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from studyspec.analysis.terms import term_values
 from studyspec.checks.data.absorbing_outcome import STRAYS, is_one_way
-from studyspec.data.values import is_binary
+from studyspec.data.sample import Sample
+from studyspec.data.values import column, is_binary, numbers
 from studyspec.errors import invalid_data
+from studyspec.spec.plan import AnalysisPlan
+from studyspec.stats.layout import rows_of_each
 from studyspec.strategies.did.group_time import DidSample
 from studyspec.strategies.did.settings import Did
 
 MAPPED = "outcome as mapped"
 """Among a design's ``extras``: the outcome before any correction."""
+STANDING = "at risk as mapped"
+"""There too: what `standing` gives."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,23 @@ class RiskSets:
         return weights[sample.time, sample.member]
 
 
+def standing(plan: AnalysisPlan, frame: pd.DataFrame, sample: Sample) -> np.ndarray:
+    """(n,) each unit's first amount at risk, less its losses before each row.
+
+    It is read from the whole table, since what was lost in a period that `where` leaves out is gone all the same.
+    """
+    assert sample.time is not None
+    name, at = (plan.spec.section(Did) or Did()).at_risk, plan.at("did", "at_risk")
+    stated = numbers(column(frame, name, at), at) if name else np.ones(len(frame))
+    losses = np.nan_to_num(term_values(plan.formula.outcome, frame, plan.at("formula"), missing=True))
+    found, left = np.empty(len(frame)), np.full(sample.unit.max() + 1, np.nan)
+    for rows in rows_of_each(sample.time):
+        units = sample.unit[rows]
+        found[rows] = np.where(np.isnan(left[units]), stated[rows], left[units])
+        left[units] = found[rows] - losses[rows].clip(min=0)
+    return found
+
+
 def risk_sets(sample: DidSample) -> RiskSets:
     design, name = sample.design, (sample.design.settings.section(Did) or Did()).at_risk
     if not sample.paired:
@@ -65,13 +89,17 @@ def risk_sets(sample: DidSample) -> RiskSets:
     cumulative = name is None and _stays_at_one(sample)
     shape = sample.grid.shape
     followed, (weights, lost, at_risk) = np.zeros(shape, bool), np.zeros((3, *shape))
-    begun, running, left = np.zeros(shape[1], bool), np.zeros(shape[1], bool), np.zeros(shape[1])
+    (begun, running), (left, overstated) = np.zeros((2, shape[1]), bool), np.zeros((2, shape[1]))
     for period in sample.periods:
         rows, seen, outcome = sample.grid[period], sample.seen[period], sample.outcomes[period]
         enters = seen & ~begun
         begun, running = begun | seen, (running & seen) | enters
-        left = np.where(enters, design.columns[name][rows] if name else 1.0, left)
-        loss = outcome - (1 - left) if cumulative else outcome
+        if cumulative:
+            left = np.where(enters, 1.0, left)
+            loss = outcome - (1 - left)
+        else:  # the outcome may be a corrected one, whose losses take the place of the map's
+            left, loss = design.extras[STANDING][rows] + overstated, outcome
+            overstated += (design.extras[MAPPED][rows].clip(min=0) - loss) * running
         followed[period], weights[period] = running, sample.weights[rows] * (running & ~(enters & cumulative))
         lost[period], at_risk[period] = weights[period] * loss, weights[period] * left
         left = left - loss * running

@@ -51,8 +51,8 @@ class Did(Adoption):
     )
     at_risk: Name | None = Field(
         None,
-        description="For `hazard`: the column that has how much each unit can lose at the start of its first period, "
-        "in the outcome's units. A 0/1 outcome needs none.",
+        description="For `hazard`: the column that has how much each unit can lose at the start of its first period "
+        "in the table, in the outcome's units. A 0/1 outcome needs none.",
     )
     hazards: Literal["proportional", "parallel"] | None = Field(
         None,

@@ -55,8 +55,12 @@ def on_fit(plan: Plan, fits: Fits) -> Iterator[Finding | NotEvaluated]:
         study = find(found.diagnostics, EventStudy)
         if study is None and analysis.spec.family != "linear":
             yield NotEvaluated("pre-trend", f"`{name}` has a `family`, and its `regression` no event study")
-        elif study is None or (p_value := study.pre_trend_p_value) is None:
-            yield NotEvaluated("pre-trend", f"`{name}` has no two periods before treatment to compare")
+        elif study is None:
+            yield NotEvaluated("pre-trend", f"the `regression` of `{name}` has no event study")
+        elif (p_value := study.pre_trend_p_value) is None:
+            yield NotEvaluated(
+                "pre-trend", f"the event study of `{name}` has no two periods before treatment to compare"
+            )
         elif p_value < _LEVEL:
             leads = [
                 effect
