@@ -28,13 +28,13 @@ from studyspec.results.record import Entries
 from studyspec.stats.effect import Effect
 from studyspec.stats.layout import compact, group_values, is_constant_within
 from studyspec.strategies.did.aggregation import Aggregate
+from studyspec.strategies.did.callaway_santanna import NO_CONTROLS
 from studyspec.strategies.did.event_study import event_study, intervals_of
 from studyspec.strategies.did.group_time import DidSample
 from studyspec.strategies.did.settings import first_lead
 from studyspec.strategies.did.untreated import Equations, Untreated, fit_linear, fit_poisson_by_cell
 
 NO_LEVEL = "treated, but not seen before its treatment"
-NOT_IMPUTABLE = "treated, with no untreated rows to compare in its period"
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def fit(design: Design, by_cohort: bool = False) -> Fit:
     if np.isnan(effect.estimate):
         raise _no_solution(design)
     unused, has_level = treated & ~found.imputed, found.equations.has_level
-    masks = {NO_LEVEL: unused & ~has_level, NOT_IMPUTABLE: unused & has_level}
+    masks = {NO_LEVEL: unused & ~has_level, NO_CONTROLS: unused & has_level}
     return Fit(
         effect,
         excluded={reason: mask for reason, mask in masks.items() if mask.any()},
