@@ -12,7 +12,7 @@ import shapely
 from studyspec import progress
 from studyspec.errors import StudyspecError
 from studyspec.imagery.archives.earth_engine_pixels import EngineRaster
-from studyspec.imagery.pixels.chunks import Chunk, find_tiles
+from studyspec.imagery.pixels.chunks import Chunk, find_tiles, scenes_of
 from studyspec.imagery.pixels.lattice import Lattice, pieces, touches
 from studyspec.imagery.pixels.stored import Placed, read_stored
 from studyspec.imagery.sources.gdal import GdalReader, stored_ranges
@@ -70,8 +70,13 @@ class Download:
             raise StudyspecError(DISK_FULL)
 
 
+def _remote(scenes: Iterable[Scene]) -> list[Scene]:
+    return [scene for scene in scenes if isinstance(scene.rasters[0].address, Remote)]
+
+
 def _remote_scenes(chunk: Chunk) -> list[Scene]:
-    return [scene for scene in chunk.scenes if isinstance(scene.rasters[0].address, Remote)]
+    """Those that are read on the chunk's own lattice."""
+    return _remote(scenes_of(chunk.views) if chunk.overlaid else chunk.scenes)
 
 
 def _tiles(chunk: Chunk) -> list[Box]:
@@ -102,13 +107,24 @@ def _windows(
                 yield raster, band.index, windows
 
 
+def _overlaid_windows(chunk: Chunk) -> Iterator[Windows]:
+    """Of weights that are read on a lattice of their own."""
+    weights = chunk.weights
+    if weights and weights.lattice and (scenes := _remote(weights.view.scenes)):
+        from studyspec.imagery.pixels.overlay import windows_read
+
+        boxes = windows_read(chunk, find_tiles(chunk, held=False))
+        yield from _windows(weights.lattice, dict.fromkeys(scenes, boxes))
+
+
 def lacking(chunks: Iterable[Chunk]) -> Download:
-    return _lacking(
-        windows
-        for chunk in chunks
-        if (scenes := _remote_scenes(chunk))
-        for windows in _windows(chunk.grid.lattice, dict.fromkeys(scenes, _tiles(chunk)))
-    )
+    def windows() -> Iterator[Windows]:
+        for chunk in chunks:
+            if scenes := _remote_scenes(chunk):
+                yield from _windows(chunk.grid.lattice, dict.fromkeys(scenes, _tiles(chunk)))
+            yield from _overlaid_windows(chunk)
+
+    return _lacking(windows())
 
 
 def _lacking(bands: Iterable[Windows]) -> Download:
@@ -179,6 +195,6 @@ def read_ahead(chunk: Chunk) -> bool:
                 ]
 
             tiles |= zip(masked, in_threads(clear, masked), strict=True)
-        (download := _lacking(_windows(lattice, tiles))).bring()
+        (download := _lacking([*_windows(lattice, tiles), *_overlaid_windows(chunk)])).bring()
         return not download.perhaps
     return False

@@ -15,9 +15,10 @@ from studyspec.data.sites import Sites, find_sites
 from studyspec.errors import invalid_study
 from studyspec.imagery.cache import file_hash
 from studyspec.imagery.downloads import Download, Remote, lacking
+from studyspec.imagery.execution.counts import stored_pixels
 from studyspec.imagery.execution.encoding import Encoding
 from studyspec.imagery.execution.events import refuse_erased_events
-from studyspec.imagery.execution.jobs import Job, UsedScenes, chunks_of, run_job
+from studyspec.imagery.execution.jobs import Job, UsedScenes, WeightLayer, chunks_of, run_job
 from studyspec.imagery.execution.row_values import (
     for_each_setting,
     mask_commutes,
@@ -27,7 +28,7 @@ from studyspec.imagery.execution.row_values import (
     with_mask,
 )
 from studyspec.imagery.execution.selection import SceneSelection, select_scenes
-from studyspec.imagery.pixels.footprints import Footprints, find_native, lay_out, on_chips, pixel_area
+from studyspec.imagery.pixels.footprints import Footprints, find_native, lay_out, on_chips
 from studyspec.imagery.pixels.measures import (
     BY_DATE,
     DirectMeasure,
@@ -38,6 +39,7 @@ from studyspec.imagery.pixels.measures import (
     value_of,
     visible_bands,
 )
+from studyspec.imagery.pixels.nesting import in_common, nested, refined
 from studyspec.imagery.readings import Coverage, Readings
 from studyspec.imagery.sources.scenes import Scene
 from studyspec.spec.direct import Direct
@@ -85,12 +87,12 @@ def read_imagery(
                 views[node] = results[halved]["values"].reshape(len(sample.table), 2, -1)
             sides.append(job.footprints.side)
             if job.weights:
-                incomplete = np.where(incomplete == "", job.weights[0].incomplete, incomplete)
+                incomplete = np.where(incomplete == "", job.weights.selection.incomplete, incomplete)
             for node, own in measures.items():
                 for measure in own:
                     measured, usable = results[measure]["values"], results[measure]["usable"]
                     if job.weights:
-                        unweighted = job.weights[0].incomplete != ""
+                        unweighted = job.weights.selection.incomplete != ""
                         measured[unweighted], usable = np.nan, np.where(unweighted, 0, usable)
                     if isinstance(measure, DirectMeasure) and plan.nodes[node].direct and not columns:
                         refuse_erased_events(selection, node, measure, measured, partial(run, job))
@@ -99,7 +101,10 @@ def read_imagery(
                 if (direct := plan.nodes[node].direct) and direct.onnx:
                     values[node] = _counted(measured, direct.reduce, job)
                 elif direct:
-                    values[node] = measured * _stored_pixels(job) if direct.reduce == "sum" else measured
+                    assert isinstance(measure, DirectMeasure)
+                    values[node] = (
+                        measured * stored_pixels(job, measure) if direct.reduce == "sum" else measured
+                    )
                 elif isinstance(measure, DirectMeasure):
                     features[node] = np.column_stack([results[band]["values"] for band in own]).astype(
                         np.float32
@@ -159,10 +164,11 @@ class _Sweep(NamedTuple):
     """What the nodes of one job have in common."""
 
     weights: str | None
+    weights_per: float | None
     fine: bool
     """A total is of the pixels before they are averaged."""
     own_pixels: bool
-    """Slopes and patches are found on the layer's own pixels, however fine the weights' are."""
+    """Slopes and patches are found on the layer's own pixels, however the other layers' lie."""
     kind: tuple[bool, bool]
     alone: str | None
     """The one node of a job that is run for each value of its columns."""
@@ -271,17 +277,21 @@ class _Stage:
             first, *_ = found = self.measures(name, node, dict.fromkeys(swept, 0.0))
             sweep = _Sweep(
                 direct.weights,
+                direct.weights_per,
                 direct.reduce in ("sum", "area") and not direct.weights and self.coarser(name),
-                bool(direct.weights) and any(channel.around for channel in first.channels),
+                (bool(direct.weights) or selection.several_grids)
+                and any(channel.around for channel in first.channels),
                 (first.by_histogram, first.within_unit),
                 node if swept else None,
             )
             sweeps.setdefault(sweep, {})[node] = found
         for sweep, measures in sweeps.items():
             if sweep.weights:
-                job = self._weighted(name, sweep.weights, next(iter(measures)), sweep.own_pixels)
+                job = self._weighted(name, sweep, next(iter(measures)))
             else:
                 job = Job(selection, self.plain(name).before_averaging() if sweep.fine else self.plain(name))
+            if selection.several_grids and not (sweep.own_pixels or selection.single_pixels):
+                job = replace(job, footprints=refined(job.footprints, catalogue.scenes))
             job = replace(job, columns=self.columns)
             if row_parts(catalogue, catalogue.mask) and not sweep.alone:
                 job = with_mask(job, None)
@@ -308,20 +318,27 @@ class _Stage:
                 message, "Give it an entry of `imagery` of its own.", ("imagery", name, "mask")
             )
 
-    def _weighted(self, name: str, weights: str, node: str, own_pixels: bool) -> Job:
+    def _weighted(self, name: str, sweep: _Sweep, node: str) -> Job:
+        """Where one grid nests in the other, both are read on the finer. Otherwise they are overlaid."""
+        selection, weights = self.selection(name), str(sweep.weights)
         other, at = self.selection(weights), self.plan.measure_at(node, "weights")
         self._refuse_row_mask(weights, "weights")
-        if other.sites is not self.selection(name).sites:
+        if other.sites is not selection.sites:
             message = f"`{weights}` cannot weigh `{name}`: scenes matched to units by identifier share no map"
             raise invalid_study(message, at=at)
         band = only_band(other.catalogue, "Weights are one band, such as population.", at)
         if other.entry.slices > 1 or other.entry.composite in ("stack", "least-cloudy"):
             raise invalid_study(f"the weights `{weights}` must be one composite, without time slices", at=at)
-        return Job(
-            self.selection(name),
-            self.footprints(name, weights=None if own_pixels else other),
-            (other, channel(other.catalogue, band)),
-        )
+        footprints = self.footprints(name, weights=None if sweep.own_pixels else other)
+        grids = other.own_grids([band])
+        layers = {id(own): own for own in (selection.native, *grids)}.values()
+        if overlaid := bool(sweep.weights_per) or not all(nested(footprints, own) for own in layers):
+            own = self.plain(name)
+            if selection.single_pixels and footprints.grids != own.grids:
+                own = in_common(own, footprints)  # as where they nest, a point has one pixel of finer weights
+            footprints = replace(own, outlines=own.shapes)
+        layer = WeightLayer(other, channel(other.catalogue, band), grids, overlaid, sweep.weights_per)
+        return Job(selection, footprints, layer)
 
     def inputs(self) -> Iterator[InputFile]:
         for node in self.plan.nodes.values():
@@ -351,13 +368,6 @@ def _counted(counts: np.ndarray, reduce: str, job: Job) -> np.ndarray:
     if reduce == "area":
         return found * job.selection.sites.by_row(job.footprints.pixel_area) / 1e4
     return found / pixels if reduce == "mean" else found
-
-
-def _stored_pixels(job: Job) -> np.ndarray:
-    """How many stored pixels each pixel that was read stands for, so that resampling keeps a total."""
-    counted = job.weights[0] if job.weights else job.selection
-    ratio = job.footprints.pixel_area / pixel_area(counted.native.ground)
-    return job.selection.sites.by_row(ratio.astype(np.float32))
 
 
 def _record(scene: Scene) -> dict[str, Any]:

@@ -69,6 +69,11 @@ class Direct(Model):
     weights: Name | None = Field(
         None, description="Another entry of `imagery` that weights pixels, such as population."
     )
+    weights_per: Area | None = Field(
+        None,
+        description="For weights that are a density, the area that they are given for, such as `1 km2`. "
+        "By default they are a count in each pixel.",
+    )
     labels: LabelSpec | None = Field(
         None, description="Validation labels, with which estimates are corrected."
     )
@@ -79,6 +84,8 @@ class Direct(Model):
             raise ValueError(
                 "an `area` takes no `weights`.\nFor the people who live there, write `reduce: sum`."
             )
+        if self.weights_per and not self.weights:
+            raise ValueError("`weights_per` needs `weights`")
         if (self.classes or self.min_patch) and self.reduce not in ("mean", "area", "sum"):
             key = "classes" if self.classes else "min_patch"
             raise ValueError(f"`{key}` gives a share, an area or a count, not a `{self.reduce}`")

@@ -66,7 +66,7 @@ def split_rows(call: Call) -> tuple[tuple[Tree, ...], Tree | None]:
     return (arguments[:-1], arguments[-1]) if picks else (arguments, None)
 
 
-def _is_condition(tree: Tree) -> bool:
+def is_condition(tree: Tree) -> bool:
     if isinstance(tree, Chain):
         return tree.operators[0] in (*COMPARISONS, "&", "|")
     return isinstance(tree, Prefix) and tree.operator == "!"
@@ -74,7 +74,7 @@ def _is_condition(tree: Tree) -> bool:
 
 def _allow_statistic(call: Call) -> None:
     (column, *rest), rows = split_rows(call)
-    if rows and not _is_condition(rows):
+    if rows and not is_condition(rows):
         raise ValueError(
             f"the last argument of `{show(call)}` must be a condition.\n"
             "It picks the rows to go by, such as `treated == 0`."
@@ -114,7 +114,7 @@ def allow(tree: Tree, functions: Mapping[str, tuple[int, int]] = FUNCTIONS) -> N
                 raise ValueError(f"`{function}()` takes {wanted} unnamed argument{'s' if most > 1 else ''}")
             if is_statistic(tree):
                 _allow_statistic(tree)
-            elif name == "mean" and list(map(_is_condition, arguments)) == [False, True]:
+            elif name == "mean" and list(map(is_condition, arguments)) == [False, True]:
                 value, condition = map(show, arguments)
                 raise ValueError(
                     f"`{show(tree)}` would average a value with a condition in each row.\n"

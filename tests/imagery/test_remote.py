@@ -6,12 +6,14 @@ from threading import Barrier
 
 import numpy as np
 import pytest
+from rasterio.transform import Affine
 
 from studyspec.errors import StudyspecError
 from studyspec.imagery.execution.selection import search_boxes
+from studyspec.imagery.read import find_downloads, read_imagery
 from studyspec.imagery.sources import remote
 from tests.imagery.loopback import serving
-from tests.imagery.rasters import centres, noise, read, refusal, values, write
+from tests.imagery.rasters import GRID, centres, direct, noise, prepare, read, refusal, values, write
 
 TABLE = centres((10, 10), (700, 700))
 
@@ -164,3 +166,21 @@ def test_a_vrt_in_disguise_fetches_nothing(tmp_path, server, cog):
 def test_search_boxes_split_at_180():
     boxes = search_boxes(np.array([[179.99, -17.05]]), np.array([[0.03, 0.03]]))
     assert boxes == [[179.9, -17.1, 180, -17], [-180, -17.1, -179.9, -17]]
+
+
+def test_all_that_overlaid_weights_need_is_fetched_ahead(tmp_path, server):
+    people = noise(2048, 2048)
+    write(server.folder / "people.tif", people, Affine(30, 0, GRID.c - 10, 0, -30, GRID.f), tiled=True)
+    write(tmp_path / "a.tif", np.ones((8, 8)), Affine(7680, 0, GRID.c, 0, -7680, GRID.f))
+    others = {"people": {"scenes": f"{server.url}/people.tif"}}
+    nodes = {"v": direct(reduce="sum", weights="people")}
+    plan, sample = prepare(tmp_path, centres((255.5, 255.5)), {"patch": "600 m"}, nodes, others=others)
+    download = find_downloads(plan, sample)["s"]
+    assert 0 < download.size < people.nbytes / 4
+    download.fetch("s")
+    server.requests.clear()
+    found = read_imagery(plan, sample, ["v"]).values["v"][0]
+    assert found == pytest.approx((people[246:266, 246:267] @ np.r_[2 / 3, [1] * 19, 1 / 3]).sum(), rel=1e-3)
+    assert (
+        not find_downloads(plan, sample)["s"].size and len(server.requests) <= 2
+    )  # each asks for the header

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,19 +14,37 @@ from studyspec.imagery.cache import Arrays
 from studyspec.imagery.execution.selection import SceneSelection
 from studyspec.imagery.execution.workers import in_zones, measure_chunk, measure_chunks
 from studyspec.imagery.pixels.channels import Channel
-from studyspec.imagery.pixels.chunks import Cases, Chunk, cut_into_chunks, positions_by_group, ragged_range
-from studyspec.imagery.pixels.footprints import Footprints
+from studyspec.imagery.pixels.chunks import (
+    Cases,
+    Chunk,
+    Weights,
+    cut_into_chunks,
+    positions_by_group,
+    ragged_range,
+)
+from studyspec.imagery.pixels.footprints import Footprints, NativeGrids
 from studyspec.imagery.pixels.measures import EncodedMeasure, Measure, channels_of
 from studyspec.imagery.sources.interface import RasterHeader
 from studyspec.imagery.sources.scenes import Scene
 from studyspec.threads import in_threads
 
 
+class WeightLayer(NamedTuple):
+    selection: SceneSelection
+    channel: Channel
+    grids: list[NativeGrids]
+    """Of each of its views."""
+    overlaid: bool
+    """It is read on its own pixels, and shared out by area among those that are measured."""
+    per: float | None
+    """For a density, the square metres that it is given for."""
+
+
 @dataclass(frozen=True)
 class Job:
     selection: SceneSelection
     footprints: Footprints
-    weights: tuple[SceneSelection, Channel] | None = None
+    weights: WeightLayer | None = None
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     """(rows,) for each of the measures' ``columns``."""
 
@@ -57,19 +76,24 @@ def _chunks(
         channels_of(measures), float(footprints.pixel_area.min(where=footprints.choice >= 0, initial=np.inf))
     )
     grid = np.where(site >= 0, footprints.choice[site], -1)
-    weight_view = job.weights[0].view_of_row[rows] if job.weights else np.zeros(len(rows), int)
+    group = grid
+    if layer := job.weights:
+        weight_view = layer.selection.view_of_row[rows]
+        weight_grid = np.zeros(len(rows), int)
+        for seeing in positions_by_group(weight_view) if layer.overlaid else ():
+            weight_grid[seeing] = layer.grids[weight_view[seeing[0]]].choice[site[seeing]]
+        group = (grid * (weight_grid.max() + 1) + weight_grid) * (weight_view.max() + 1) + weight_view
     placed = np.flatnonzero(grid >= 0)
-    for members in positions_by_group((grid * (weight_view.max() + 1) + weight_view)[placed]):
+    for members in positions_by_group(group[placed]):
         members = placed[members]
         own, weights = footprints.grids[grid[members[0]]], None
         hidden = selection.hidden_on(own.lattice)
         views = [replace(view, hidden=hidden) for view in selection.views]
-        if job.weights:
-            other, channel = job.weights
-            weights = (
-                replace(other.views[weight_view[members[0]]], hidden=other.hidden_on(own.lattice)),
-                channel,
-            )
+        if layer:
+            other, number = layer.selection, weight_view[members[0]]
+            lattice = layer.grids[number].lattices[weight_grid[members[0]]] if layer.overlaid else None
+            view = replace(other.views[number], hidden=other.hidden_on(lattice or own.lattice))
+            weights = Weights(view, layer.channel, lattice, layer.per)
         pairs = site[members].astype(np.int64) * len(views) + selection.view_of_row[rows[members]]
         pairs, of_member = np.unique(pairs, return_inverse=True)
         sites, view_of = np.divmod(pairs, len(views))

@@ -1,6 +1,6 @@
 """The scenes of one entry of `imagery`, and which of them go into each row's composite."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -25,7 +25,7 @@ from studyspec.errors import StudyError, invalid_data, invalid_study, suspect_co
 from studyspec.imagery.archives.source import refuse_later_years
 from studyspec.imagery.execution.totals import LONGEST_CUT, Series, refuse_rivals
 from studyspec.imagery.pixels.channels import bands_among, over_pixels
-from studyspec.imagery.pixels.footprints import NativeGrids, find_native
+from studyspec.imagery.pixels.footprints import NativeGrids, family, find_native
 from studyspec.imagery.pixels.lattice import Lattice
 from studyspec.imagery.readings import NO_WINDOW
 from studyspec.imagery.sources.catalogue import DATE_HINT, Catalogue, open_catalogue
@@ -57,6 +57,11 @@ class SceneSelection:
     def entry(self) -> Imagery:
         return self.catalogue.entry
 
+    @property
+    def single_pixels(self) -> bool:
+        """Whether the units are points without a patch, each of which takes the pixel that it lies in."""
+        return self.sites.places.polygons is None and not self.entry.patch
+
     @cached_property
     def rasters(self) -> list[RasterHeader]:
         """The finest file of each scene."""
@@ -67,6 +72,33 @@ class SceneSelection:
     @cached_property
     def native(self) -> NativeGrids:
         return find_native(self.rasters, self.sites.places)
+
+    @cached_property
+    def several_grids(self) -> bool:
+        """Whether its bands, or its scenes, lie on more than one lattice."""
+        files = {
+            (own.crs, own.transform, own.shape): own
+            for scene in self.catalogue.scenes
+            for own in scene.rasters
+        }
+        return not self.chips and len(set(map(family, files.values()))) > 1
+
+    def own_grids(self, bands: Collection[str]) -> list[NativeGrids]:
+        """For each view, the pixels of the finest of these bands. Other bands and other dates may be finer still."""
+        if not self.several_grids:
+            return [self.native] * len(self.views)
+        files = {
+            scene: min(
+                (scene.bands[band].raster for band in bands), key=lambda file: Lattice.of(file).nominal
+            )
+            for scene in self.catalogue.scenes
+        }
+        families = {scene: family(file) for scene, file in files.items()}
+        keys = [frozenset(families[scene] for scene in view.scenes) for view in self.views]
+        found = dict.fromkeys([frozenset(), frozenset(map(family, self.rasters))], self.native)
+        for key in set(keys) - found.keys():
+            found[key] = find_native([files[own] for own in files if families[own] in key], self.sites.places)
+        return [found[key] for key in keys]
 
     def hidden_on(self, lattice: Lattice) -> tuple[shapely.Geometry, ...]:
         if self.hidden is None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -51,6 +52,15 @@ class Tiling:
         return numbered((boxes[:, :2] - self.origin) // self.region)
 
 
+class Weights(NamedTuple):
+    view: View
+    channel: Channel
+    lattice: Lattice | None = None
+    """Their own, if they are overlaid; None if they are read on the pixels that are measured."""
+    per: float | None = None
+    """For a density, the square metres that it is given for."""
+
+
 @dataclass(frozen=True)
 class Chunk:
     grid: PixelGrid
@@ -58,7 +68,7 @@ class Chunk:
     """In the order of time. They differ only in their dates, and have equally many slices."""
     view_of: np.ndarray
     """The view of each footprint."""
-    weights: tuple[View, Channel] | None
+    weights: Weights | None
     tiling: Tiling
     boxes: np.ndarray
     outlines: np.ndarray | None
@@ -82,6 +92,10 @@ class Chunk:
         return self.views + (self.weights[:1] if self.weights else ())
 
     @property
+    def overlaid(self) -> bool:
+        return bool(self.weights and self.weights.lattice)
+
+    @property
     def takes_clearest(self) -> bool:
         """Whether each footprint takes its clearest slice, and not all."""
         return self.views[0].composite == "least-cloudy"
@@ -96,12 +110,12 @@ class Chunk:
             )
             for view in self._all_views
         ]
-        hidden = [self.views[0].hidden, self.weights[0].hidden if self.weights else ()]
+        hidden = [self.views[0].hidden, self.weights.view.hidden if self.weights else ()]
         rings = () if self.outlines is None else vars(self.rings).values()
         return cache.digest(
             [_described(scene, identities) for scene in number],
             views,
-            self.weights and self.weights[1],
+            self.weights and self.weights[1:],
             self.grid,
             self.boxes,
             self.view_of,
@@ -125,7 +139,7 @@ def cut_into_chunks(
     grid: PixelGrid,
     views: Sequence[View],
     view_of: np.ndarray,
-    weights: tuple[View, Channel] | None,
+    weights: Weights | None,
     boxes: np.ndarray,
     outlines: np.ndarray | None,
     margin: int = 0,
@@ -155,7 +169,7 @@ def cut_into_chunks(
                 grid,
                 _near([views[index] for index in seen], grid, extents),
                 view_among_seen,
-                weights and (_near(weights[:1], grid, extents)[0], weights[1]),
+                weights and _weights_near(weights, grid, extents),
                 tiling,
                 boxes[members],
                 None if outlines is None else outlines[members],
@@ -216,6 +230,12 @@ def _near(views: Sequence[View], grid: PixelGrid, extents: np.ndarray) -> tuple[
         replace(view, slices=(*slices, *[()] * (most - len(slices))), hidden=hidden)
         for view, slices in zip(views, each, strict=True)
     )
+
+
+def _weights_near(weights: Weights, grid: PixelGrid, extents: np.ndarray) -> Weights:
+    (view,) = _near([weights.view], grid, extents)
+    # The ground that overlaid weights leave out is in the pixels of their own lattice.
+    return weights._replace(view=replace(view, hidden=weights.view.hidden) if weights.lattice else view)
 
 
 def _tiling(grid: PixelGrid, views: Sequence[View], boxes: np.ndarray, held: bool) -> Tiling:

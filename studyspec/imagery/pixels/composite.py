@@ -12,6 +12,7 @@ from studyspec.errors import invalid_data
 from studyspec.imagery.pixels import composite_kernels as kernels
 from studyspec.imagery.pixels import curves, neighbourhoods
 from studyspec.imagery.pixels.channels import Channel
+from studyspec.imagery.pixels.chunks import Weights
 from studyspec.imagery.pixels.decoding import fills, refuse_doubtful_byte, scaling
 from studyspec.imagery.pixels.footprints import PixelGrid
 from studyspec.imagery.pixels.stored import Placed, StoredPixels, read_stored, scenes_under
@@ -136,13 +137,11 @@ class Compositor:
         return _coarsen(image, self.channels, self.grid.factor) if self.grid.factor > 1 else image
 
 
-def compose_weights(
-    view: View, channel: Channel, grid: PixelGrid, box: Box, rasters: OpenRasters
-) -> np.ndarray:
+def compose_weights(layer: Weights, grid: PixelGrid, box: Box, rasters: OpenRasters) -> np.ndarray:
     """(1, 1, height, width). Where a layer of weights has no data, no one lives."""
-    weights = Compositor([view], [channel], grid, box, rasters).whole(missing=0)
+    weights = Compositor([layer.view], [layer.channel], grid, box, rasters).whole(missing=0)
     if (least := weights.min()) < 0:
-        raster = view.scenes[0].bands[channel.band].raster
+        raster = layer.view.scenes[0].bands[layer.channel.band].raster
         hint = "If that is its fill value, give it as `nodata`."
         raise invalid_data(f"`{raster.name}` holds weights below zero, such as {least:g}", hint, raster.at)
     return weights

@@ -86,7 +86,7 @@ def _ring_areas(xy: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 
 @njit(nogil=True, cache=True, inline="always", error_model="numpy")
-def _add_edge(
+def add_edge(
     steps: np.ndarray, x0: float, y0: float, x1: float, y1: float, sign: int, box: tuple[int, int, int, int]
 ) -> None:
     """``steps`` is the flattened box, and holds each pixel's share less that of the pixel to its left."""
@@ -143,7 +143,7 @@ def _spans(
             for at in range(ring_starts[ring], ring_starts[ring + 1] - 1):
                 if xy[at, 1] != xy[at + 1, 1]:
                     x0, y0, x1, y1 = xy[at, 0], xy[at, 1], xy[at + 1, 0], xy[at + 1, 1]
-                    _add_edge(steps, x0, y0, x1, y1, sign, (top, left, height, width))
+                    add_edge(steps, x0, y0, x1, y1, sign, (top, left, height, width))
         least = int(SLIVER * min(area[unit], 1) * ONE)
         carried[:height] = 0
         for down in range(top // block_height, (top + height - 1) // block_height + 1):

@@ -95,21 +95,24 @@ class Footprints:
         single = (self.choice >= 0) & (self.boxes[:, 2:] == 1).all(axis=1)
         return np.where(single, numbered(self.boxes[:, :2]) * len(self.grids) + self.choice, -1)
 
+    @property
+    def shapes(self) -> np.ndarray:
+        """The outlines, or else the boxes."""
+        top, left, height, width = self.boxes.T
+        return shapely.box(left, top, left + width, top + height) if self.outlines is None else self.outlines
+
+    def divided(self, cuts: np.ndarray) -> "Footprints":
+        """The same ground, counted in pixels of which ``cuts`` span one of its own. The grids are left as they are."""
+        scale = cuts.repeat(shapely.get_num_coordinates(shapes := self.shapes))[:, None]
+        outlines = shapely.transform(shapes, lambda xy: xy * scale)
+        return replace(
+            self, boxes=self.boxes * cuts[:, None], outlines=outlines, pixel_area=self.pixel_area / cuts**2
+        )
+
     def before_averaging(self) -> "Footprints":
         """The same ground in the fine pixels. A total of averages would count what is missing as average."""
         factors = np.array([grid.factor for grid in self.grids])[self.choice]
-        top, left, height, width = self.boxes.T
-        outlines = (
-            shapely.box(left, top, left + width, top + height) if self.outlines is None else self.outlines
-        )
-        scale = factors.repeat(shapely.get_num_coordinates(outlines))[:, None]
-        return Footprints(
-            [PixelGrid(grid.lattice) for grid in self.grids],
-            self.choice,
-            self.boxes * factors[:, None],
-            shapely.transform(outlines, lambda xy: xy * scale),
-            self.pixel_area / factors**2,
-        )
+        return replace(self.divided(factors), grids=[PixelGrid(grid.lattice) for grid in self.grids])
 
     def same_boxes(self, other: "Footprints") -> bool:
         whole = self.outlines is None and other.outlines is None and self.grids == other.grids
@@ -133,14 +136,19 @@ def _right_angled(ground: np.ndarray) -> np.ndarray:
     return np.abs(ground.prod(axis=2).sum(axis=1)) < TOLERANCE * pixel_area(ground)
 
 
+def family(raster: RasterHeader) -> tuple[object, ...]:
+    """What the rasters of one lattice have in common."""
+    own = Lattice.of(raster)
+    phase = (round(own.left / own.width, 3) % 1, round(own.top / own.height, 3) % 1)
+    key = (own.crs, f"{own.width:.8g}", f"{own.height:.8g}", *(round(part, 3) for part in phase))
+    return (*key, raster.rotated and raster.transform)
+
+
 def find_native(rasters: Sequence[RasterHeader], places: Places) -> NativeGrids:
     """Each place takes the lattice of the nearest scenes; of those, the finest, then the commonest."""
     families: dict[tuple[object, ...], list[RasterHeader]] = {}
     for raster in rasters:
-        own = Lattice.of(raster)
-        phase = (round(own.left / own.width, 3) % 1, round(own.top / own.height, 3) % 1)
-        key = (own.crs, f"{own.width:.8g}", f"{own.height:.8g}", *(round(part, 3) for part in phase))
-        families.setdefault((*key, raster.rotated and raster.transform), []).append(raster)
+        families.setdefault(family(raster), []).append(raster)
     lattices, ranks, rotated = [], [], {}
     for members in families.values():
         left, top = min(raster.bounds[0] for raster in members), max(raster.bounds[3] for raster in members)

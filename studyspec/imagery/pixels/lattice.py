@@ -23,6 +23,8 @@ NUDGE = 1e-6
 """Pixels. A point on an edge belongs to the pixel after it, whatever rounding has done."""
 KNOT = 16
 """Pixels between the points that are projected exactly. Those between are interpolated."""
+ALIGNED = 2e-3
+"""Pixels. Edges this near are one: headers give a size such as 30 arc-seconds to only eight or ten digits."""
 EVEN_SCALE = 2000
 """Metres, within which a map's scale is taken not to change."""
 
@@ -48,6 +50,19 @@ class Lattice:
 
     def scaled(self, times: float) -> "Lattice":
         return replace(self, width=self.width * times, height=self.height * times)
+
+    def divides(self, other: "Lattice", box: Box) -> bool:
+        """Whether, within a box, each pixel of another lattice is whole pixels of this one."""
+        if other.crs != self.crs:
+            return False
+        top, left, height, width = box
+        ratio = np.array([other.height / self.height, other.width / self.width])
+        origin = np.array([(self.top - other.top) / self.height, (other.left - self.left) / self.width])
+        ends = np.floor((np.array([[top, left], [top + height, left + width]]) - origin) / ratio)
+        ends[1] += 1
+        first, last = origin + ends * ratio
+        off = [first - first.round(), last - first.round() - (ends[1] - ends[0]) * ratio.round()]
+        return bool(np.abs(off).max() < ALIGNED)
 
     def pixels(self, xy: np.ndarray, crs: str) -> np.ndarray:
         """(..., 2) coordinates in any system, as columns and rows."""
@@ -127,7 +142,7 @@ def _turns(crs: str) -> tuple[float, ...]:
     return (0, -width, width) if width else (0,)
 
 
-def _projected(lattice: Lattice, columns: np.ndarray, rows: np.ndarray, crs: str) -> np.ndarray:
+def projected(lattice: Lattice, columns: np.ndarray, rows: np.ndarray, crs: str) -> np.ndarray:
     """(rows, columns, 2) in another system, with no jump at 180°."""
     xy = project_points(lattice.coordinates(columns, rows), lattice.crs, crs)
     if crs != lattice.crs and (width := world_width(crs)) and np.isfinite(xy).all():
@@ -140,7 +155,7 @@ def _projected(lattice: Lattice, columns: np.ndarray, rows: np.ndarray, crs: str
 def _reach(lattice: Lattice, box: Box, crs: str) -> tuple[float, ...]:
     top, left, height, width = box
     steps = np.linspace(0, 1, 2 if crs == lattice.crs else 9)
-    xy = _projected(lattice, left + width * steps, top + height * steps, crs).reshape(-1, 2)
+    xy = projected(lattice, left + width * steps, top + height * steps, crs).reshape(-1, 2)
     low, high = np.fmin.reduce(xy), np.fmax.reduce(xy)
     slack = (high - low) * (0 if crs == lattice.crs else 0.02)
     return (*(low - slack).tolist(), *(high + slack).tolist())
@@ -200,7 +215,7 @@ def _warped_pieces(raster: RasterHeader, lattice: Lattice, box: Box) -> Iterator
     knots = [
         np.arange(start // step, (start + size) // step + 2) * step for start, size in (box[1::2], box[::2])
     ]
-    xy = _projected(lattice, knots[0] + 0.5, knots[1] + 0.5, raster.crs)
+    xy = projected(lattice, knots[0] + 0.5, knots[1] + 0.5, raster.crs)
     a, b, c, d, e, f = (~raster.transform)[:6]
     for turn in _turns(raster.crs):
         x, y = xy[..., 0] + turn, xy[..., 1]

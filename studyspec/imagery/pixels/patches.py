@@ -92,7 +92,7 @@ def _image(
         image = compositor.whole()
     if chunk.weights is None:
         return image
-    weights = compose_weights(*chunk.weights, chunk.grid, box, rasters)
+    weights = compose_weights(chunk.weights, chunk.grid, box, rasters)
     if column:
         weights = weights.take(np.vstack(list(pixels.values())))[None, None]
     return np.concatenate([image, weights.repeat(len(image), axis=0)], axis=1)

@@ -16,6 +16,7 @@ from studyspec.imagery.pixels.composite import Compositor, compose_weights
 from studyspec.imagery.pixels.coverage import ONE, Spans, cover
 from studyspec.imagery.pixels.measures import DirectMeasure, channels_of
 from studyspec.imagery.pixels.neighbourhoods import in_large_patches, patch_areas
+from studyspec.imagery.pixels.overlay import overlay
 from studyspec.imagery.pixels.reducers import Runs, ZonalSums, finish, tally
 from studyspec.imagery.pixels.stored import scenes_under
 from studyspec.imagery.sources.interface import Box, OpenRasters
@@ -119,10 +120,10 @@ def _count_tile(
     # Areas are multiples of a power of two, so that their sums are exact in any order.
     step = 2.0 ** math.ceil(2 * math.log2(lattice.nominal)) / ONE
     for spans in covers:
-        by_span, by_pixel = spans.share, weights()
+        by_span, by_pixel = (np.ones(len(spans.share)), None) if chunk.overlaid else (spans.share, weights())
         if by_pixel is not None and not chunk.weights and len(by_pixel) == box[2]:
             by_span, by_pixel = (spans.share * (by_pixel / step)[spans.pixel // box[3]]).round() * step, None
-        if not (picked or cut):
+        if not (picked or cut or chunk.overlaid):
             found.append(histograms.count(whole(), spans, by_span, by_pixel))
             continue
         pixels = spans.pixels()
@@ -133,10 +134,11 @@ def _count_tile(
             for own in image[:, index, :, 0]:
                 layer.put(pixels, own)
                 own[:] = in_large_patches(layer, shares * patch_areas(lattice, box), around).take(pixels)
-        classified, by_pixel = (
-            histograms.classify(measures, channels, image),
-            None if by_pixel is None else by_pixel[pixels],
-        )
+        if chunk.overlaid:
+            by_pixel = overlay(chunk, box, spans, rasters)
+        elif by_pixel is not None:
+            by_pixel = by_pixel[pixels]
+        classified = histograms.classify(measures, channels, image)
         found.append(histograms.count(classified, replace(spans, pixel=spans.placed), by_span, by_pixel))
     return found
 
@@ -163,7 +165,10 @@ def _tally_tile(
     whole = cache(lambda: values_in(compositor.whole()))
     for spans in covers:
         parts, plain = spans.parts, _runs(spans)
-        each = plain.cover if (by_pixel := weights()) is None else plain.cover * by_pixel[plain.pixels]
+        if chunk.overlaid:
+            each = overlay(chunk, box, spans, rasters)
+        else:
+            each = plain.cover if (by_pixel := weights()) is None else plain.cover * by_pixel[plain.pixels]
         if picked:
             values = values_in(compositor.at(chunk.view_of[parts[0, 0]], plain.pixels[:, None]))
             plain = replace(plain, pixels=np.arange(len(plain.pixels)))
@@ -190,7 +195,7 @@ def _values(measures: list[DirectMeasure], channels: list[Channel], image: np.nd
 def _weights(chunk: Chunk, box: Box, rasters: OpenRasters) -> np.ndarray | None:
     """What each pixel of a tile counts for: its weight, or else its area where areas differ."""
     if chunk.weights:
-        return compose_weights(*chunk.weights, chunk.grid, box, rasters).ravel()
+        return compose_weights(chunk.weights, chunk.grid, box, rasters).ravel()
     areas = chunk.grid.coarse.row_areas(box[0], box[2])
     return None if areas is None else areas.repeat(box[3])
 
