@@ -251,6 +251,13 @@ def test_only_what_differs_is_called_a_mix(verdict):
     assert verdict.findings[0].message == "the imagery mixes 2 resolutions (30 m, 1 km)"
 
 
+@pytest.mark.parametrize(("other", "expected"), [("", "passed"), (", w: {direct: {imagery: b}}", "note")])
+def test_a_raster_that_only_weighs_is_no_mix(verdict, other, expected):
+    study = "imagery: {a: {resolution: 30 m}, b: {resolution: 1 km}, c: {resolution: 30 m}}\n"
+    study += f"nodes: {{v: {{direct: {{imagery: a, weights: b}}}}{other}}}"
+    assert verdict("source-mismatch", study) == expected
+
+
 @pytest.mark.parametrize(
     ("arms", "advice"), [("table.lon < 30.1", "buffer: 2 km"), ("table.aid", "a `scale`")]
 )

@@ -7,7 +7,7 @@ and products with errors of their own. Reviews of this field count the three, so
 ## What to do
 Often nothing. Check that each mix is needed, and name it in the paper. A phase is a distinct window. A source is a
 sensor; entries that name none are one source if their paths differ only in digits, or if they have the same `bands`
-and size of pixel. A baseline and an endline from one source raise nothing.
+and size of pixel. A baseline and an endline from one source raise nothing, nor does an entry that is only `weights`.
 
 ## Bad
 ```yaml
@@ -45,7 +45,7 @@ def on_study(plan: Plan) -> Iterator[Finding]:
 
 
 def on_data(plan: Plan, data: Data | None) -> Iterator[Finding]:
-    entries = plan.study.imagery
+    entries = _compared(plan)
     sides = sorted(side for name in entries if (side := pixel_side(plan, data, name)))
     mixed = {
         "resolution": list(dict.fromkeys(map(rough_distance, sides))),
@@ -68,9 +68,15 @@ def on_data(plan: Plan, data: Data | None) -> Iterator[Finding]:
         )
 
 
+def _compared(plan: Plan) -> dict[str, Imagery]:
+    readers = [node.measure for node in plan.nodes.values() if node.measure]
+    weights = {each.weights for each in readers} - {each.imagery for each in readers}
+    return {name: entry for name, entry in plan.study.imagery.items() if name not in weights}
+
+
 def _sources(plan: Plan, data: Data | None) -> Iterator[str]:
     seen: set[object] = set()
-    for name, entry in plan.study.imagery.items():
+    for name, entry in _compared(plan).items():
         marks: set[Any] = {entry.sensor}
         if not entry.sensor and (entry.scenes or entry.bands):
             look = entry.bands and (entry.bands, rough_distance(pixel_side(plan, data, name) or 0))
