@@ -28,6 +28,7 @@ from studyspec.imagery.execution.row_values import (
     with_mask,
 )
 from studyspec.imagery.execution.selection import SceneSelection, select_scenes
+from studyspec.imagery.execution.thresholds import refuse_other_units
 from studyspec.imagery.pixels.footprints import Footprints, find_native, lay_out, on_chips
 from studyspec.imagery.pixels.measures import (
     BY_DATE,
@@ -71,12 +72,18 @@ def read_imagery(
     run = partial(run_job, used=stage.used, scheduler=scheduler)
     for name in dict.fromkeys(str(plan.nodes[node].imagery) for node in nodes):
         selection, sides = stage.selection(name), []
+        row_masked = row_parts(selection.catalogue, selection.catalogue.mask)
         incomplete, least = selection.incomplete, np.broadcast_to(1.0, len(sample))
         for job, measures in stage.jobs(name, [node for node in nodes if plan.nodes[node].imagery == name]):
             halves = {
                 node: stage.encoding(name).features(node, halves=True) for node in measures if node in viewed
             }
             distinct = list(dict.fromkeys([*chain(*measures.values()), *halves.values()]))
+            for node in measures:
+                if (direct := plan.nodes[node].direct) and direct.value:
+                    extremes = partial(run, with_mask(job, None) if row_masked else job)
+                    at = plan.measure_at(node, "value")
+                    refuse_other_units(selection.catalogue, direct.value, stage.columns, extremes, at)
             node = next(iter(measures))
             if columns := stage.swept_columns(name, node):
                 answers = for_each_setting(job, partial(stage.measures, name, node), columns, run)

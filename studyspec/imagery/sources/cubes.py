@@ -21,6 +21,7 @@ from studyspec.imagery.sources.cube_times import Time, days_shown, read_times, t
 from studyspec.imagery.sources.files import FoundFile, spans_of_files
 from studyspec.imagery.sources.interface import Asset, ListedScene, Listing, RasterHeader, SceneQuery, Step
 from studyspec.imagery.sources.remote import is_remote
+from studyspec.imagery.sources.units import declared_unit
 from studyspec.spec.datasets import InMemory
 from studyspec.spec.quantities import Span
 
@@ -117,6 +118,7 @@ def _bands(cube: Cube, dataset: Any, file: FoundFile | None, reader: CubeReader,
                 (None,) * steps,
                 local_file=None if cube.sha256 else str(cube.path),
                 address=Layer(cube, name, levels, time, grid, fills[1:], valid),
+                units=(declared_unit(variable.attrs),) * steps,
                 packed=dtype.kind in "iu" and (scale, offset) != (1, 0) and bool(fills),
             )
             bands.append(_Band(band.casefold(), raster, times[key] if key else None, file))

@@ -32,6 +32,7 @@ from studyspec.imagery.sources.interface import (
 )
 from studyspec.imagery.sources.remote import ANONYMOUS, Access, Unreadable, is_remote
 from studyspec.imagery.sources.remote_files import Range, open_remote
+from studyspec.imagery.sources.units import declared_unit
 from studyspec.imagery.sources.valid_range import valid_range
 from studyspec.threads import thread_count
 
@@ -144,6 +145,14 @@ def valid_ranges(file: DatasetReader) -> tuple[tuple[float, float], ...]:
     return tuple(
         valid_range(shared | file.tags(band), whole_numbers, scale, offset)
         for band, scale, offset in zip(file.indexes, file.scales, file.offsets, strict=True)
+    )
+
+
+def _units(file: DatasetReader) -> tuple[str, ...]:
+    shared = file.tags()
+    return tuple(
+        declared_unit(shared | ({"units": unit} if unit else {}) | file.tags(band))
+        for band, unit in zip(file.indexes, file.units, strict=True)
     )
 
 
@@ -276,6 +285,7 @@ class GdalReader:
                 file.descriptions,
                 masked=not flags or (MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags),
                 valid=valid_ranges(file),
+                units=_units(file),
                 alpha=file.count > 1 and file.colorinterp[-1] == ColorInterp.alpha,
                 local_file=None if is_remote(location) else location,
                 address=address,

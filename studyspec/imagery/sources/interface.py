@@ -198,6 +198,8 @@ class RasterHeader:
     """Whatever else the reader needs to find the pixels again. It must pickle."""
     valid: tuple[tuple[float, float], ...] = ()
     """The least and greatest stored value that is data, where the reader leaves the others in."""
+    units: tuple[str, ...] = ()
+    """What `units.declared_unit` makes of each band's attributes."""
     packed: bool = False
     """Its values are scaled to fill their type, so that only ``nodata`` is a fill value, and -9999 is not."""
     widened: bool = False

@@ -99,7 +99,8 @@ def _band(entry: Imagery, name: str, asset: Asset, header: ReadHeader, is_flag: 
     squared = bool(preset and preset.squared and raster.whole_numbers)
     literal = entry.nodata == "none" or raster.packed
     undeclared = nodata is None and not (literal or preset or raster.masked or raster.alpha)
-    band = SceneBand(raster, index, nodata, scale, shift, squared, literal, undeclared)
+    unit = (raster.units[index] if raster.units else "") or (preset.unit if preset else "")
+    band = SceneBand(raster, index, nodata, scale, shift, squared, literal, undeclared, unit=unit)
     if raster.valid and not literal:
         band = replace(
             band, valid=raster.valid[index], undeclared=undeclared and raster.valid[index][1] == np.inf

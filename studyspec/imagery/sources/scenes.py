@@ -26,6 +26,8 @@ class SceneBand:
     undeclared: bool = False
     """Nothing says which pixels are missing: no nodata value, mask band or sensor."""
     valid: tuple[float, float] = (-np.inf, np.inf)
+    unit: str = field(default="", repr=False)
+    """A key of `units.UNITS`, where the file or the sensor declares one."""
 
     @property
     def plain(self) -> bool:

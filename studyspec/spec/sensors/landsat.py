@@ -16,7 +16,14 @@ _BANDS = (
     _reflectance("nir", "nir08"),
     _reflectance("swir16", "swir1"),
     _reflectance("swir22", "swir2"),
-    Band("lwir", ("lwir11", "thermal", "ST_B6", "ST_B10"), scale=0.00341802, offset=149.0, nodata=0),
+    Band(
+        "lwir",
+        ("lwir11", "thermal", "ST_B6", "ST_B10"),
+        scale=0.00341802,
+        offset=149.0,
+        nodata=0,
+        unit="kelvin",
+    ),
     Band("qa_pixel", ("qa",), classes=True),
     Band("qa_radsat", classes=True),
 )

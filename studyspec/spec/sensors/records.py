@@ -24,6 +24,8 @@ class Band:
     """The side of its pixels in metres, where they are coarser than the sensor's finest."""
     stands_for: tuple[str, ...] = ()
     """Where scenes have no band of this name, it is the first of these that all of them have."""
+    unit: str = ""
+    """`kelvin`, for a temperature."""
     year_zero: int | None = None
     """It holds the year of an event less this one, up to the year of the product's edition; zero is no event."""
 
