@@ -30,7 +30,7 @@ from studyspec.correction.results import Correction
 from studyspec.data.values import is_binary
 from studyspec.errors import StudyError, invalid_data, located
 from studyspec.results.measurements import Bounded
-from studyspec.spec.indirect import Indirect
+from studyspec.spec.known_error import KnownError
 from studyspec.stats.variance.interval import Interval, adjusted, span
 from studyspec.wording import listed
 
@@ -85,15 +85,14 @@ class Calibration:
 
 def calibrated(design: AnalysisDesign) -> Estimate:
     """The estimate on the unshrunk predictions of the outcome."""
-    spec = design.plan.nodes[design.plan.outcome].indirect
-    stated = spec is not None and bool(spec.slope or spec.misclassification)
-    calibration = _stated(design, spec) if spec and stated else _from_labels(design)
+    spec = design.plan.nodes[design.plan.outcome].measure
+    calibration = _stated(design, spec) if spec and spec.states_line else _from_labels(design)
     return reported(unshrunk(design, calibration), design, calibration, method="calibration")
 
 
-def _stated(design: AnalysisDesign, spec: Indirect) -> Calibration:
+def _stated(design: AnalysisDesign, spec: KnownError) -> Calibration:
     """A published slope; or for a 0/1 map, one less the two rates of error, at their middle and at their ends."""
-    at = ("nodes", design.plan.outcome, "indirect")
+    at = ("nodes", design.plan.outcome, spec.key)
     if spec.slope:
         line = Line(spec.slope.estimate, covariance=np.diag([spec.slope.std_error**2, 0]))
         require_usable(design, line, None)
@@ -168,7 +167,7 @@ def _label_noise(labels: LabelSet) -> str:
 
 def _intercept(design: AnalysisDesign, labels: LabelSet | None, line: Line) -> float:
     if labels is None:
-        spec = design.plan.nodes[design.plan.outcome].indirect
+        spec = design.plan.nodes[design.plan.outcome].measure
         return (
             float(np.mean(spec.misclassification.false_positive)) if spec and spec.misclassification else 0.0
         )

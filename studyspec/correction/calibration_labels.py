@@ -110,7 +110,7 @@ def _label_set(
 ) -> Iterator[LabelSet]:
     """Nothing, if too few rows have both a label and a prediction, or their labels are all equal."""
     plan, node = design.plan, design.plan.outcome
-    spec, at = plan.nodes[node].indirect, plan.at("formula")
+    spec, at = plan.nodes[node].measure, plan.at("formula")
 
     def outcome(values: np.ndarray) -> np.ndarray:
         return term_values(plan.formula.outcome, frame.assign(**{node: values}), at, missing=True)
@@ -119,7 +119,7 @@ def _label_set(
     usable = np.isfinite(predicted) & np.isfinite(truth)
     instrument = variance = None
     if spec and spec.label_instrument:
-        place = ("nodes", node, "indirect", "label_instrument")
+        place = ("nodes", node, spec.key, "label_instrument")
         instrument = columns.finite(frame, spec.label_instrument, place)
         usable &= np.isfinite(instrument)
     if usable.sum() < FEWEST_LABELS or not np.ptp(truth[usable]):
@@ -262,7 +262,7 @@ def _regions(
 
     Without `regions`, they are the groups of the one column by which `where` set the labels aside, if it has enough.
     """
-    spec, where = design.plan.nodes[design.plan.outcome].indirect, design.plan.spec.where
+    spec, where = design.plan.nodes[design.plan.outcome].measure, design.plan.spec.where
     name, fewest = spec.regions if spec else None, 2
     if name is None and source == "table" and where:
         names = set(variables(parse_expression(where)))

@@ -33,14 +33,13 @@ def _require_correctable(study: Plan, plan: AnalysisPlan) -> None:
     formula, corrected = plan.formula, set(plan.corrected)
     if plan.correction in (None, "ppi"):
         return
-    model = plan.nodes[plan.outcome].indirect
     others = sorted(corrected - {plan.outcome} | corrected & set(variables(*formula.right)))
     faults = {
         f"corrects only an outcome, but `{next(iter(others), '')}` is predicted": bool(others),
         "needs a linear model": plan.calibrates and plan.spec.family != "linear",
         "needs an outcome that is one node": plan.calibrates and len(variables(formula.outcome)) > 1,
         "needs the outcome as it is, on the scale of its stated slope or rates": bool(
-            model and (model.slope or model.misclassification) and not isinstance(formula.outcome, Variable)
+            plan.nodes[plan.outcome].states_line and not isinstance(formula.outcome, Variable)
         ),
         "takes no fixed effects or instruments": plan.correction == "ppi++"
         and bool(formula.fixed_effects or formula.instruments or plan.strategy.adoption),

@@ -44,7 +44,7 @@ def derive(
 
 def _refuse_uncorrectable(plan: Plan, name: str, used: list[str]) -> None:
     for other in used:
-        if (node := plan.nodes.get(other)) and (node.labels or node.indirect):
+        if (node := plan.nodes.get(other)) and (node.labels or node.indirect or node.states_line):
             raise invalid_study(
                 f"`{name}` is derived from `{other}`, whose prediction error could then not be corrected",
                 f"Write the expression in the formula, as in `I({plan.study.data.derive[name]})`.",

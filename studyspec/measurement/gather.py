@@ -25,7 +25,7 @@ from studyspec.measurement.predict import predict_node
 from studyspec.measurement.records import Assessed, Labels, Measurements, Prediction
 from studyspec.results.measurements import MeasuredNode
 from studyspec.spec.dependence import cluster_columns
-from studyspec.spec.indirect import Indirect
+from studyspec.spec.nodes import Node
 from studyspec.spec.plan import AnalysisPlan, Plan
 from studyspec.stats.layout import Layout, compact, is_constant_within, linked
 
@@ -67,7 +67,7 @@ def predicted(
         kind,
         classes,
         _groups(plan, name, sample, measured.frame, analyses, ~np.isnan(truth)),
-        _training_columns(spec, measured.frame, ~np.isnan(truth), at) if spec else {},
+        _training_columns(node, measured.frame, ~np.isnan(truth), at),
     )
     variance = cases.columns.get("label_variance")
     source: np.ndarray | dict[str, np.ndarray] = arrays[-1]
@@ -75,7 +75,7 @@ def predicted(
         source = _feature_sets(plan, name, measured, training)
     if spec and training:
         theirs = arrays[len(given) - 1]
-        extra = _training_columns(spec, training.table, ~np.isnan(theirs), (*at, "training"))
+        extra = _training_columns(node, training.table, ~np.isnan(theirs), (*at, "training"))
         cases = with_training_table(cases, training, theirs, extra, spec.regions)
     with _placed(name, at):
         polygons = sample.places.polygons if sample.places else None
@@ -141,7 +141,7 @@ def _groups(
     labelled: np.ndarray,
 ) -> dict[str, Grouping]:
     groups: dict[str, Grouping] = {}
-    spec = plan.nodes[name].indirect
+    spec = plan.nodes[name].measure
     known = [item.treatment for item in analyses if not plan.nodes[item.treatment].indirect]
     treatment = next((other for other in known if other != name and other in frame), None)
     if treatment and not is_category(frame[treatment]):
@@ -152,7 +152,7 @@ def _groups(
             tuple(str(period).removesuffix(" 00:00:00") for period in sample.periods.dropna()),
         )
     if spec and spec.regions:
-        at = plan.node_at(name, "indirect", "regions")
+        at = plan.measure_at(name, "regions")
         groups["region"] = columns.grouping(column(frame, spec.regions, at))
         if (blank := labelled & (groups["region"].codes < 0)).any():
             hint = "Every labelled row needs its region."
@@ -161,13 +161,13 @@ def _groups(
 
 
 def _training_columns(
-    spec: Indirect, table: pd.DataFrame, labelled: np.ndarray, at: KeyPath
+    node: Node, table: pd.DataFrame, labelled: np.ndarray, at: KeyPath
 ) -> dict[str, np.ndarray]:
-    found = {}
-    if spec.label_variance is not None:
-        place, positive = (*at, "label_variance"), spec.model == "fay-herriot"
-        found["label_variance"] = columns.variances(table, spec.label_variance, labelled, place, positive)
-    if spec.debias and spec.debias.adversary:
+    found, spec = {}, node.indirect
+    if node.measure and (variance := node.measure.label_variance) is not None:
+        place, positive = (*at, "label_variance"), bool(spec and spec.model == "fay-herriot")
+        found["label_variance"] = columns.variances(table, variance, labelled, place, positive)
+    if spec and spec.debias and spec.debias.adversary:
         names = (spec.debias.adversary, *sorted(spec.debias.given))
         values = np.column_stack([columns.complete(table, name, labelled, (*at, "debias")) for name in names])
         found |= {"adversary": values[:, 0], "given": values[:, 1:]}

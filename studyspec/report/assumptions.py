@@ -36,14 +36,14 @@ def _standing(context: Context) -> list[Assumption]:
         statement = f"The image features capture all of {listed(plan.proxies)}."
         made.append(Assumption(statement, "untestable", "", "proxy-confounder"))
     for name, node in nodes.items():
-        if node.direct and not node.labels:
+        if node.direct and not (node.labels or node.states_line):
             made.append(
                 Assumption(f"The pixels measure `{name}` without error.", "untestable", "It has no labels.")
             )
         if node.indirect and node.indirect.predictions and node.labels:
             statement = f"The model behind `{name}` never saw its labels."
             made.append(Assumption(statement, "untestable", "It is the authors' word.", "labels-in-training"))
-        if node.kind == "predicted" and not node.labels:
+        if (node.kind == "predicted" or node.states_line) and not node.labels:
             statement = f"The error in predicting `{name}` is unrelated to the rest of the analysis."
             made.append(Assumption(statement, "untestable", "It has no labels.", "uncorrected-prediction"))
     if any(node.reads_pixels for node in nodes.values()):

@@ -27,6 +27,14 @@ def require_known_names(plan: Plan) -> None:
                     "Erase a column or a `direct` node.",
                     plan.measure_at(name, "erase"),
                 )
+        source = node.indirect and node.indirect.predictions
+        if source and source in plan.nodes and plan.nodes[source].direct:
+            raise invalid_study(
+                f"`predictions` names a column of the table, but `{source}` is read off the pixels",
+                f"Put `labels`, `label_variance`, `misclassification` or `slope` under the `direct` of `{source}`, "
+                "and use that node.",
+                plan.measure_at(name, "predictions"),
+            )
         if node.measure:
             _require(node.measure.weights, study.imagery, "imagery", plan.measure_at(name, "weights"))
     for key, entry in study.imagery.items():

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from studyspec.spec.base import Model, Name, Numbers
 from studyspec.spec.expression import TERRAIN, Expression, allow, parse_expression
+from studyspec.spec.known_error import KnownError
 from studyspec.spec.labels import LabelSpec
 from studyspec.spec.onnx import OnnxMeasure
 from studyspec.spec.quantities import Area
@@ -41,7 +42,7 @@ def _as_patch(value: Any) -> Any:
     return value if value is None or isinstance(value, dict | MinPatch) else {"area": value}
 
 
-class Direct(Model):
+class Direct(KnownError):
     """Mask, scale, composite over time, evaluate `value` for each pixel, then reduce over space.
 
     Under the composites `max`, `min`, `sum` and `variance`, `value` is evaluated on each date first.
@@ -92,6 +93,26 @@ class Direct(Model):
         if self.classes and self.labels:
             raise ValueError(
                 "`labels` are of one value.\nGive that class a node, with a condition as its `value`."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _error_applies(self) -> Self:
+        for key in ("label_variance", "label_instrument", "regions"):
+            if getattr(self, key) is not None and not self.labels:
+                raise ValueError(f"`{key}` needs `labels`")
+        if sum(map(bool, (self.slope, self.misclassification, self.labels))) > 1:
+            raise ValueError("give only one of `labels`, `slope` and `misclassification`")
+        if self.labels and self.label_instrument == self.labels.column:
+            raise ValueError("`label_instrument` must be a second measure, not the labels")
+        if self.states_line and len(self.classes) > 1:
+            raise ValueError(
+                "each class errs in its own way.\nGive it a node, with a condition as its `value`."
+            )
+        if self.misclassification and self.reduce != "mean":
+            raise ValueError(
+                f"`misclassification` is for the share of a place that a map marks, not its `{self.reduce}`.\n"
+                "Write `reduce: mean`."
             )
         return self
 

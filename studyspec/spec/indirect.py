@@ -7,7 +7,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from studyspec.spec.base import Count, Level, Model, Name, Names, Number, true_for_defaults
 from studyspec.spec.data import FileSource, Location, Table
 from studyspec.spec.encoders import Encoder
-from studyspec.spec.labels import LabelSpec, LabelVariance
+from studyspec.spec.known_error import KnownError
+from studyspec.spec.labels import LabelSpec
 from studyspec.spec.learners import LearnerName
 from studyspec.spec.quantities import Date
 
@@ -51,44 +52,6 @@ class Training(Table):
     )
 
 
-class Slope(Model):
-    """A published slope of the predictions on the true value, for `calibration` without labels."""
-
-    estimate: Number = Field(
-        allow_inf_nan=False, description="Of prediction on truth, not of truth on prediction."
-    )
-    std_error: Number = Field(ge=0, allow_inf_nan=False, description="Its standard error.")
-
-
-Rate = Annotated[Number, Field(ge=0, lt=1)]
-
-
-class Misclassification(Model):
-    """The stated rates of error of a 0/1 map, for `calibration` without labels. Each is a number or a range."""
-
-    false_positive: Rate | tuple[Rate, Rate] = Field(
-        description="The share of true zeros that are mapped as 1."
-    )
-    false_negative: Rate | tuple[Rate, Rate] = Field(
-        description="The share of true ones that are mapped as 0."
-    )
-
-    @property
-    def total(self) -> tuple[float, float]:
-        """The least and the most that the two rates add up to."""
-        ranges = [
-            each if isinstance(each, tuple) else (each,)
-            for each in (self.false_positive, self.false_negative)
-        ]
-        return sum(map(min, ranges)), sum(map(max, ranges))
-
-    @model_validator(mode="after")
-    def _better_than_chance(self) -> Self:
-        if self.total[1] >= 1:
-            raise ValueError("the two rates must add up to less than 1, or the map is no better than chance")
-        return self
-
-
 class Lisa(Model):
     """Hot and cold spots in the labels and in the predictions, by local Moran's I."""
 
@@ -100,7 +63,7 @@ class Lisa(Model):
     )
 
 
-class Indirect(Model):
+class Indirect(KnownError):
     """With `labels` the node is predicted, then corrected for. Without, the features stand in for it."""
 
     imagery: Name | None = Field(
@@ -138,28 +101,11 @@ class Indirect(Model):
         description="`auto` is `logistic` for classes, `gaussian-process` for up to 1,200 labels of distinct units, "
         "and else `ridge`.",
     )
-    label_variance: LabelVariance | None = Field(
-        None,
-        description="The variance of each label's own error, such as a survey mean's: a column, or one number.",
-    )
-    label_instrument: Name | None = Field(
-        None,
-        description="A second measure of the truth, whose error is unrelated to the labels' and the predictions'. "
-        "`calibration` allows for noisy labels with it.",
-    )
-    slope: Slope | None = Field(None, description="For `calibration` of `predictions` that have no labels.")
-    misclassification: Misclassification | None = Field(
-        None, description="For `calibration` of a 0/1 map that has no labels."
-    )
     debias: Debias | None = Field(None, description="Train a `network` whose errors do not bias an effect.")
     folds: Count = Field(5, ge=3, le=20, description="The number of folds.")
     trained_until: Date | None = Field(
         None,
         description="The date of the latest imagery that trained the model behind `features` or `predictions`.",
-    )
-    regions: Name | None = Field(
-        None,
-        description="A column of regions, each held out whole for validation. `calibration` carries their spread.",
     )
     level: Level = Field(0.95, description="The level of the conformal intervals.")
     lisa: Annotated[
@@ -216,8 +162,6 @@ class Indirect(Model):
             raise ValueError(
                 "give one of `slope` and `misclassification`, for `predictions` that have no labels"
             )
-        if self.label_instrument and self.label_variance is not None:
-            raise ValueError("give only one of `label_variance` and `label_instrument`")
         own = (self.predictions, self.labels and self.labels.column, self.training and self.training.column)
         if self.label_instrument and self.label_instrument in own:
             raise ValueError("`label_instrument` must be a second measure, not the labels or the predictions")

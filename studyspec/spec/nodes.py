@@ -74,6 +74,11 @@ class Node(Model):
         return self.measure.labels if self.measure else None
 
     @property
+    def states_line(self) -> bool:
+        """Whether it has a published `slope` or stated `misclassification`."""
+        return bool(self.measure and self.measure.states_line)
+
+    @property
     def trained_model(self) -> Pretrained | Exported | None:
         """The model with weights of its own that reads its pixels."""
         encoder = self.indirect.encoder if self.indirect else None

@@ -283,7 +283,7 @@ class AnalysisPlan:
         labelled = {name for name in named if name in self.nodes and self.nodes[name].labels}
         model = self.nodes[self.outcome].indirect
         borrows = self.spec.correction in ("calibration", "rsv") and model and model.training
-        stated = self.spec.correction == "calibration" and model and (model.slope or model.misclassification)
+        stated = self.spec.correction == "calibration" and self.nodes[self.outcome].states_line
         return tuple(sorted(labelled | {self.outcome} if borrows or stated else labelled))
 
     @property

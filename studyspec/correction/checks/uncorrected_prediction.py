@@ -33,25 +33,25 @@ from studyspec.spec.plan import Plan
 from studyspec.spec.syntax import variables
 
 SEVERITY = "error"
+_STATE = "\nOr give it `training`, `slope` or `misclassification`, with `correction: calibration`."
+_USE_STATED = "\nOr write `correction: calibration`, which uses its stated error."
 
 
 def on_study(plan: Plan) -> Iterator[Finding]:
     for analysis in plan.analyses.values():
         for role, term in (("outcome", analysis.formula.outcome), ("treatment", analysis.formula.treatment)):
             for name in variables(term):
-                if plan.nodes[name].indirect and name not in analysis.corrected:
+                node = plan.nodes[name]
+                if (node.indirect or node.states_line) and name not in analysis.corrected:
+                    otherwise = _USE_STATED if node.states_line else _STATE
                     yield Finding(
                         "uncorrected-prediction",
                         "error",
                         f"the {role} `{name}` is predicted, but has no labels",
                         "Prediction error can follow the treatment, and no interval can allow for it unseen.\n"
                         "Add `labels:` with a column of true values for some rows."
-                        + (
-                            "\nOr give it `training`, `slope` or `misclassification`, with `correction: calibration`."
-                            if role == "outcome"
-                            else ""
-                        ),
-                        plan.node_at(name, "indirect"),
+                        + (otherwise if role == "outcome" else ""),
+                        plan.measure_at(name),
                         analysis=analysis.name,
                         node=name,
                     )

@@ -28,7 +28,7 @@ def _require_pixels(plan: Plan, analysis: AnalysisPlan) -> None:
         return
     at = analysis.at("by_distance")
     for name in sorted(outcome_sources(plan, analysis) - plan.study.data.derive.keys()):
-        if (node := plan.nodes.get(name)) and (node.indirect or node.labels):
+        if (node := plan.nodes.get(name)) and (node.indirect or node.labels or node.states_line):
             raise invalid_study(
                 f"`by_distance` cannot correct `{name}`: its error at the sites says nothing of that in their rings",
                 "Use `spillover: {rings: [...]}`, which compares rows that have labels of their own.\n"

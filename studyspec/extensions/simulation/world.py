@@ -106,8 +106,7 @@ def why_not(design: AnalysisDesign) -> str | None:
         return "an effect is planted as a log ratio, which is the estimand `coefficient`"
     if plan.correction == "rsv":
         return "`rsv` needs labels that are classes, which are not simulated"
-    model = plan.nodes[plan.outcome].indirect
-    if plan.calibrates and model and (model.slope or model.misclassification):
+    if plan.calibrates and plan.nodes[plan.outcome].states_line:
         return "predictions with a stated slope or rates of error are not simulated"
     return None
 
