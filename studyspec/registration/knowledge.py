@@ -21,12 +21,18 @@ def outcomes_awaited(plan: Plan, inputs: Mapping[str, Input]) -> bool:
         isinstance(table, Pinned) or ((found := arrived(plan, inputs, table)) and not found.columns)
         for table in tables
     )
-    prefixes = {"", *(join.prefix for join in data.join)}
+    # A prefix names only the columns of its own table.
+    joined = [
+        (join.prefix, arrived(plan, inputs, join.table)) for join in data.join if isinstance(join.table, str)
+    ]
+    own = arrived(plan, inputs, data.table) if isinstance(data.table, str) else None
+    others = [
+        ("", file) for file in inputs.values() if file is own or not any(file is each for _, each in joined)
+    ]
     filled = {
         (prefix + column).casefold()
-        for file in inputs.values()
-        for column, periods in file.columns.items()
-        for prefix in prefixes
+        for prefix, file in (*joined, *others)
+        for column, periods in (file.columns if file else {}).items()
         if periods
     }
     filled |= {

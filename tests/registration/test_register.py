@@ -292,3 +292,19 @@ def test_families_agree_with_statsmodels_and_count_withheld_analyses(tmp_path, a
     expected = multitest.multipletests([*result.tidy().p_value, 1], method=theirs)[1]
     assert [rows[name]["p_adjusted"] for name in "abcd"] == pytest.approx(expected[:4])
     assert rows["e"]["p_adjusted"] is None and "Multiple comparisons" in result.to_html()
+
+
+@pytest.mark.parametrize(
+    ("outcome", "arrived", "seen"), [("end_roof", 0, False), ("end_roof", 1, None), ("roof", 0, None)]
+)
+def test_a_prefix_names_only_the_columns_of_its_own_table(tmp_path, outcome, arrived, seen):
+    table = pd.DataFrame({"id": range(4), "cash": [0, 1] * 2, "roof": range(4)})
+    for name in ["baseline", "endline"][: arrived + 1]:
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    (study := tmp_path / "study.yaml").write_text(
+        "studyspec: 1\nname: cash\n"
+        "data: {table: baseline.csv, unit: id, join: [{table: endline.csv, by: id, columns: roof, prefix: end_}]}\n"
+        f"analyses:\n  main: {{formula: {outcome} ~ cash, strategy: randomized}}\n"
+    )
+    ss.register(study)
+    assert lock_of(study)["registration"].get("results_seen") is seen
