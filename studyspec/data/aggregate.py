@@ -10,7 +10,7 @@ from studyspec.data.values import column, is_number, name_rows, numbers
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
 from studyspec.spec.aggregate import parse_aggregate
-from studyspec.spec.data import Join
+from studyspec.spec.data import Join, Table
 from studyspec.spec.syntax import variables
 
 
@@ -19,7 +19,7 @@ def aggregated(join: Join, name: str, rows: pd.DataFrame, keys: np.ndarray, at: 
     function, tree = parse_aggregate(join.aggregate[name])
     values = pd.Series(1.0, rows.index) if tree is None else on_rows(tree, rows, at)
     for own in variables(tree) if tree else ():
-        _refuse_codes(column(rows, own, at), join, at)
+        refuse_codes(column(rows, own, at), join, "the joined table", at)
     if function == "count":
         return values.groupby(keys).count().astype(float)
     if function in ("min", "max"):
@@ -31,18 +31,18 @@ def aggregated(join: Join, name: str, rows: pd.DataFrame, keys: np.ndarray, at: 
     return groups.sum(min_count=1) if function == "sum" else groups.agg(function)
 
 
-def _refuse_codes(values: pd.Series, join: Join, at: KeyPath) -> None:
+def refuse_codes(values: pd.Series, spec: Table, source: str, at: KeyPath) -> None:
     """Once it is in a sum, a code for no value can no longer be seen."""
     if not is_number(values):
         return
     name, own = str(values.name), numbers(values)
     if found := [
-        code for code in suspects(own) if code not in as_numbers(list(join.codes("not_missing", name)))
+        code for code in suspects(own) if code not in as_numbers(list(spec.codes("not_missing", name)))
     ]:
         listed = ", ".join(f"{code:.12g}" for code in found)
         raise invalid_data(
-            f"`{name}` holds {listed} in {name_rows(values.index, np.isin(own, found))} of the joined table",
-            f"If that is a code for no value, add `missing: {{{name}: [{listed}]}}` to the join.\n"
+            f"`{name}` holds {listed} in {name_rows(values.index, np.isin(own, found))} of {source}",
+            f"If that is a code for no value, add `missing: {{{name}: [{listed}]}}` beside its `table`.\n"
             f"If it is a real value, add `not_missing: {{{name}: [{listed}]}}`.",
             at,
         )

@@ -5,19 +5,24 @@ import shapely
 
 from studyspec.data.distances import nearest_points, outlines
 from studyspec.data.places import WGS84, Places
+from studyspec.data.proximity import containing
 from studyspec.data.shapes import DEGREE, project_shapes, with_turns, wrapped
+from studyspec.errors import invalid_data
 
 _SLIVER = 1 / DEGREE
 """Degrees. Rounding and reprojection open gaps of under a metre between polygons that adjoin."""
 
 
-def signed_distances(places: Places, shapes: np.ndarray) -> np.ndarray:
+def signed_distances(places: Places, shapes: np.ndarray, across: np.ndarray | None = None) -> np.ndarray:
     """(n, 4) metres to the border, positive inside; the degrees of its nearest point; and the unit's share inside.
 
-    ``shapes`` are polygons in degrees. A point on the border is inside.
+    ``shapes`` are polygons in degrees. A point on the border is inside. With the polygons ``across``, the border is the
+    part that the two share, and a place in neither has no values.
     """
     parts = _dissolved(shapes)
-    metres, nearest = nearest_points(places.lonlat, outlines(parts))
+    metres, nearest = nearest_points(
+        places.lonlat, outlines(parts if across is None else _shared(parts, across))
+    )
     nearest[:, 0] = wrapped(nearest[:, 0], 360)
     copies, inside = with_turns(parts, 360), np.zeros(len(places), bool)
     tree = shapely.STRtree(shapely.points(places.lonlat))
@@ -30,7 +35,27 @@ def signed_distances(places: Places, shapes: np.ndarray) -> np.ndarray:
         copy, unit = shapely.STRtree(units[cut]).query(copies, "intersects")
         covered = shapely.area(shapely.intersection(units[cut][unit], copies[copy]))
         share[cut] = (np.bincount(unit, covered, len(cut)) / shapely.area(units[cut])).round(6).clip(max=1)
-    return np.column_stack([np.where(inside, metres, -metres), nearest, share])
+    found = np.column_stack([np.where(inside, metres, -metres), nearest, share])
+    if across is not None:
+        beyond = np.isin(np.arange(len(places)), containing(places.lonlat, across)[0])
+        found[~inside & ~beyond] = np.nan
+    return found
+
+
+def _shared(parts: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """The lines of the parts' border that lie in the polygons ``across``, or beside them. A corner is no line."""
+    edges, others = shapely.boundary(parts), with_turns(across, 360)
+    near = np.unique(shapely.STRtree(others).query(edges, "dwithin", _SLIVER)[1])
+    reach = shapely.union_all(shapely.buffer(others[near], _SLIVER))
+    pieces = shapely.get_parts(shapely.intersection(edges, reach))
+    pieces = pieces[shapely.length(pieces) > 0]
+    lines = shapely.get_parts(shapely.line_merge(shapely.MultiLineString(list(pieces))))
+    if not len(lines := lines[shapely.length(lines) > 4 * _SLIVER]):
+        raise invalid_data(
+            "the shapes of `where` share no border with those of `across`",
+            "They must touch, overlap or lie within a metre of each other. `buffer` closes a wider gap.",
+        )
+    return lines
 
 
 def _dissolved(shapes: np.ndarray) -> np.ndarray:

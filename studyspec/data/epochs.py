@@ -33,9 +33,9 @@ def epochs(
         return [np.ones(len(rows), bool)], 0
     if sample.calendar is None or sample.calendar.spans is None:
         raise invalid_study("dated shapes need `data.time` to be years, months or dates", at=(*at, "date"))
-    if spec.measure == "count" and not spec.counting:
+    if spec.adds_up and not spec.counting:
         raise invalid_study(
-            "a dated `count` may be of each period's events, or of all that exist by then",
+            f"a dated `{spec.measure}` may be of each period's events, or of all that exist by then",
             "Add `counting: in-period` for events, such as fires.\n"
             "Add `counting: to-date` for things that last, such as mines.",
             (*at, "date"),

@@ -9,6 +9,7 @@ import pandas as pd
 import shapely
 
 from studyspec.data import displacement
+from studyspec.data.aggregate import refuse_codes
 from studyspec.data.borders import signed_distances
 from studyspec.data.dates import as_dates
 from studyspec.data.distances import distances, in_space, outlines
@@ -22,7 +23,7 @@ from studyspec.data.shapes import WGS84, buffer_on_ground, project_shapes, with_
 from studyspec.data.sites import Sites, find_sites
 from studyspec.data.timing import Dates, dates_in
 from studyspec.data.values import column, is_number, name_rows, numbers
-from studyspec.errors import invalid_data, invalid_study
+from studyspec.errors import invalid_data, invalid_study, located
 from studyspec.findings import KeyPath
 from studyspec.spec.expression import parse_expression
 from studyspec.spec.imagery import Season
@@ -41,6 +42,8 @@ class _Shapes:
     shapes: np.ndarray
     dates: Dates | None
     at: KeyPath
+    across: np.ndarray | None = None
+    """The shapes on the other side of a border."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def with_vector_nodes(plan: Plan, sample: Sample, names: list[str], season: Seas
         spec = plan.nodes[name].vector
         assert spec is not None
         spec = spec.model_copy(update={"season": season or spec.season})
-        whole = spec.measure == "count" and not spec.true_places and sites.places.polygons is not None
+        whole = spec.adds_up and not spec.true_places and sites.places.polygons is not None
         layer, file = _shapes(plan, spec, plan.node_at(name, "vector"), whole)
         inputs.append(file)
         found = (_count_in_polygons if whole else _MEASURES[spec.measure])(layer, sites.places)
@@ -98,13 +101,18 @@ def with_vector_nodes(plan: Plan, sample: Sample, names: list[str], season: Seas
 
 def _shapes(plan: Plan, spec: Vector, at: KeyPath, whole: bool) -> tuple[_Shapes, InputFile]:
     """``whole`` says that the units are taken as polygons, which a point can be inside."""
-    where = parse_expression(spec.where) if spec.where else None
-    wanted = [*filter(None, [spec.date, spec.column]), *(variables(where) if where else ())]
+    conditions = map(parse_expression, filter(None, [spec.where, spec.across]))
+    wanted = [*filter(None, [spec.date, spec.column]), *variables(*conditions)]
     layer = read_layer(spec, plan.study.folder, at, wanted)
-    table, shapes = layer.table, layer.shapes
-    if where:
+    table, shapes, across = layer.table, layer.shapes, None
+    if spec.where:
         if not (kept := rows_where(spec.where, table, (*at, "where"))).any():
             raise invalid_data(f"no shape has `{spec.where}`", at=(*at, "where"))
+        if spec.across:
+            polygons = shapely.get_dimensions(shapes) == 2
+            across = shapes[rows_where(spec.across, table, (*at, "across")) & polygons & ~kept]
+            if not len(across):
+                raise invalid_data(f"no other polygon has `{spec.across}`", at=(*at, "across"))
         table, shapes = table[kept], shapes[kept]
     if (
         spec.measure != "distance"
@@ -118,7 +126,7 @@ def _shapes(plan: Plan, spec: Vector, at: KeyPath, whole: bool) -> tuple[_Shapes
     dates = None
     if spec.date:
         dates = dates_in(as_dates(column(table, spec.date, (*at, "date")), spec.dates), (*at, "date"))
-    return _Shapes(spec, table, shapes, dates, at), layer.file
+    return _Shapes(spec, table, shapes, dates, at, across), layer.file
 
 
 def _inside(layer: _Shapes, places: Places) -> _Measured:
@@ -134,10 +142,11 @@ def _inside(layer: _Shapes, places: Places) -> _Measured:
 
 def _count(layer: _Shapes, places: Places) -> _Measured:
     radius, shapes = layer.spec.buffer or 0, layer.shapes
-    if not layer.dates and (shapely.get_type_id(shapes) == shapely.GeometryType.POINT).all():
+    points = (shapely.get_type_id(shapes) == shapely.GeometryType.POINT).all()
+    if points and not (layer.dates or layer.spec.column):
         return _Measured(lambda _: count_points(places.lonlat, shapely.get_coordinates(shapes), radius) * 1.0)
     place, shape, _ = pairs_within(places.lonlat, shapes, np.arange(len(shapes)), radius)
-    return _Measured(lambda exists: np.bincount(place, exists[shape], len(places)) * 1.0, place, shape)
+    return _added_up(layer, place, shape, len(places))
 
 
 def _count_in_polygons(layer: _Shapes, places: Places) -> _Measured:
@@ -151,7 +160,34 @@ def _count_in_polygons(layer: _Shapes, places: Places) -> _Measured:
     beside = shapely.get_dimensions(layer.shapes)[shape] > 0
     beside[beside] = shapely.touches(turned[copy[beside]], layer.shapes[shape[beside]])
     unit, shape = np.divmod(pd.unique((copy % len(units) * count + shape)[~beside]), count)
-    return _Measured(lambda exists: np.bincount(unit, exists[shape], len(units)) * 1.0, unit, shape)
+    return _added_up(layer, unit, shape, len(units))
+
+
+def _added_up(layer: _Shapes, place: np.ndarray, shape: np.ndarray, size: int) -> _Measured:
+    """The number of the shapes that reach each of ``size`` places, or the sum of their `column`."""
+    if not (name := layer.spec.column):
+        return _Measured(lambda exists: np.bincount(place, exists[shape], size) * 1.0, place, shape)
+    at = (*layer.at, "column")
+    values = column(layer.table, name, at)
+    amounts = numbers(values, at)[shape]
+    refuse_codes(values, layer.spec, "the layer", at)
+    order = np.argsort(amounts)  # so that no rounding depends on the order of the layer's rows
+    order = order[amounts[order] != 0]
+    place, shape, amounts = place[order], shape[order], amounts[order]
+
+    def among(exists: np.ndarray) -> np.ndarray:
+        live = exists[shape]
+        if len(blank := shape[live & ~np.isfinite(amounts)]):
+            rows = name_rows(values.index, np.isin(np.arange(len(values)), blank))
+            raise invalid_data(
+                f"`{name}` has no number in {rows} of the layer",
+                "An unknown amount is not the same as zero.\n"
+                f'Fill it in, or leave those shapes out with `where: "!missing({name})"`.',
+                at,
+            )
+        return np.bincount(place[live], amounts[live], size) * 1.0
+
+    return _Measured(among, place, shape)
 
 
 def _chosen(layer: _Shapes, places: Places) -> _Measured:
@@ -205,9 +241,12 @@ def _distance(layer: _Shapes, places: Places) -> _Measured:
 def _to_border(layer: _Shapes, places: Places) -> _Measured:
     """(n, 4) the signed distance, and its `border_columns`."""
     nothing = np.full((len(places), 4), np.nan)
-    return _Measured(
-        lambda exists: signed_distances(places, layer.shapes[exists]) if exists.any() else nothing
-    )
+
+    def among(exists: np.ndarray) -> np.ndarray:
+        with located((*layer.at, "across")):
+            return signed_distances(places, layer.shapes[exists], layer.across) if exists.any() else nothing
+
+    return _Measured(among)
 
 
 def _share(layer: _Shapes, places: Places) -> _Measured:
@@ -233,6 +272,7 @@ def _share(layer: _Shapes, places: Places) -> _Measured:
 _MEASURES = {
     "inside": _inside,
     "count": _count,
+    "sum": _count,
     "attribute": _chosen,
     "distance": _distance,
     "signed-distance": _to_border,

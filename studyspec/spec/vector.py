@@ -40,14 +40,17 @@ class Vector(LayerTable):
     table: FileSource = Field(
         description="A GeoPackage, GeoJSON or Shapefile; or any table, with `location`."
     )
-    measure: Literal["inside", "distance", "signed-distance", "share", "count", "attribute"] = Field(
+    measure: Literal["inside", "distance", "signed-distance", "share", "count", "sum", "attribute"] = Field(
         "inside",
         description="1 if the unit's point is in a shape and 0 if not; metres from that point to the nearest "
         "shape; metres to the border of the area that the shapes cover, positive inside; the share of a "
-        "polygon's area that shapes cover; the number of shapes that reach the unit; or the `column` of its shape.",
+        "polygon's area that shapes cover; the number of shapes that reach the unit; the sum of their `column`; or "
+        "the `column` of its shape.",
     )
     buffer: Distance | None = Field(None, description="Grow each shape by this distance on the ground.")
-    column: Name | None = Field(None, description="The layer's column that `measure: attribute` takes.")
+    column: Name | None = Field(
+        None, description="The layer's column that `measure: sum` or `attribute` takes."
+    )
     outside: StrictStr | Number | None = Field(
         None, description="The attribute of a unit that no shape reaches; by default it is missing."
     )
@@ -61,34 +64,46 @@ class Vector(LayerTable):
     )
     counting: Literal["in-period", "to-date"] | None = Field(
         None,
-        description="What a dated `count` is in a panel: the events of the row's own period, such as fires; "
+        description="What a dated `count` or `sum` is in a panel: the events of the row's own period, such as fires; "
         "or all that exist by its end, such as mines.",
     )
     season: Season | None = Field(
         None, description="In a yearly panel, a row's period is the season that ends in its year."
     )
     where: Expression | None = Field(None, description="The shapes that count, by the layer's own columns.")
+    across: Expression | None = Field(
+        None,
+        description="For a `signed-distance`, the layer's shapes on the other side. Only the border that they share "
+        "with those of `where` counts, and a unit in neither has no value.",
+    )
 
     @model_validator(mode="after")
     def _keys_fit_the_measure(self) -> Self:
         if self.buffer and self.measure == "distance":
             raise ValueError("`buffer` goes with every `measure` but `distance`")
-        if (self.measure == "attribute") != (self.column is not None):
-            raise ValueError("`measure: attribute` and `column` go together")
+        if (self.measure in ("attribute", "sum")) != (self.column is not None):
+            raise ValueError("`column` and `measure: attribute` or `sum` go together")
+        if self.across and not (self.measure == "signed-distance" and self.where and not self.date):
+            raise ValueError("`across` goes with `measure: signed-distance` and `where`, and without `date`")
         if self.outside is not None and self.measure != "attribute":
             raise ValueError("`outside` goes with `measure: attribute`")
-        if self.true_places and self.measure not in ("inside", "count", "distance"):
-            raise ValueError("`true_places` goes with `measure: inside`, `count` or `distance`")
-        if self.counting and not (self.measure == "count" and self.date):
-            raise ValueError("`counting` goes with `measure: count` and `date`")
+        if self.true_places and self.measure not in ("inside", "count", "sum", "distance"):
+            raise ValueError("`true_places` goes with `measure: inside`, `count`, `sum` or `distance`")
+        if self.counting and not (self.adds_up and self.date):
+            raise ValueError("`counting` goes with `date`, and `measure: count` or `sum`")
         if self.season and not self.date:
             raise ValueError("`season` goes with `date`")
         return self
 
+    @property
+    def adds_up(self) -> bool:
+        """Whether every shape that reaches a unit adds to its value."""
+        return self.measure in ("count", "sum")
+
     def start_column(self, node: str) -> str | None:
         """The column that is added for each unit's first date, where there is one."""
         lasting = self.date and self.counting != "in-period"
-        return f"{node}_when" if lasting and self.measure in ("inside", "share", "count") else None
+        return f"{node}_when" if lasting and self.measure in ("inside", "share", "count", "sum") else None
 
     def border_columns(self, node: str) -> tuple[str, ...]:
         """Those added for a signed distance: the border's nearest point, and the share of a polygon that is inside."""

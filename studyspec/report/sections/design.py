@@ -110,9 +110,11 @@ def _how(node: Node) -> str:
             "signed-distance": "Metres, positive inside, to the border of",
             "share": "Its share under",
             "count": "The number that reach it, among",
+            "sum": f"The sum of `{layer.column}` over those that reach it, among",
             "attribute": f"The `{layer.column}` that it takes from",
         }
         grown = f", grown by {rough_distance(layer.buffer)}" if layer.buffer else ""
+        grown += f", where they adjoin those with `{layer.across}`" if layer.across else ""
         grown += ", averaged over where the displaced unit may truly be" if layer.true_places else ""
         grown += ", dated in the row's own period" if layer.counting == "in-period" else ""
         grown += f", for the season {layer.season.start} to {layer.season.end}" if layer.season else ""
