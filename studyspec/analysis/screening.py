@@ -13,6 +13,7 @@ import pandas as pd
 from studyspec.data.doubts import require_whole_identifiers
 from studyspec.data.evaluate import is_true, on_rows
 from studyspec.data.missing import as_numbers, is_code, row_of_sums, suspects
+from studyspec.data.never_treated import refuse_blank_starts
 from studyspec.data.sample import Sample
 from studyspec.data.value_labels import has_labels, runs_backwards
 from studyspec.data.values import (
@@ -29,7 +30,7 @@ from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
 from studyspec.spec.data import Data
 from studyspec.spec.dependence import cluster_columns
-from studyspec.spec.expression import function_name, parse_expression
+from studyspec.spec.expression import ONSETS, function_name, parse_expression
 from studyspec.spec.formula import as_category
 from studyspec.spec.plan import AnalysisPlan, Plan
 from studyspec.spec.syntax import COMPARISONS, Call, Chain, Prefix, Tree, Variable, show, split, variables
@@ -53,6 +54,11 @@ def screen(plan: Plan, analysis: AnalysisPlan, sample: Sample, frame: pd.DataFra
     filters = [parse_expression(text) for text in (data.where, analysis.spec.where) if text]
     named = [Variable(name) for name in (analysis.spec.weights, *analysis.spec.mediators) if name]
     trees = [formula.outcome, *formula.right, *named, *filters]
+    wanted = np.ones(len(frame), bool)
+    for condition in filters:
+        wanted &= is_true(numbers(on_rows(condition, frame)))
+    if not kept.all():
+        refuse_blank_starts(plan, analysis, sample, frame, wanted)
     sources = [source for tree in trees for source in _sources(tree, "number", plan, sample)]
     columns = {str(each.values.name): _numbers(each.values) for each in sources if each.use != "handled"}
     everything = kept.all()
@@ -67,9 +73,6 @@ def screen(plan: Plan, analysis: AnalysisPlan, sample: Sample, frame: pd.DataFra
 
     both(lambda: _refuse_sums(columns, data, frame.index, kept, at), each_column, len(frame))
     if derived := [name for name in analysis.names if _column_of(name, plan) in data.derive]:
-        wanted = np.ones(len(frame), bool)
-        for condition in filters:
-            wanted &= is_true(numbers(on_rows(condition, frame)))
         for name in analysis.names:
             wanted &= _given(Variable(name), plan, sample)
         for name in derived:
@@ -114,6 +117,8 @@ def _sources(tree: Tree, use: Use, plan: Plan, sample: Sample, within: str = "")
         case Call("ifelse" | "where", (test, *branches)):
             guarded = set(variables(test)) & set(variables(*branches))
             parts = [(part, "handled" if guarded & {*variables(part)} else use) for part in (test, *branches)]
+        case Call(function, arguments) if function in ONSETS:
+            parts = [(part, "handled") for part in arguments]  # a start that is no date is refused there
         case Call(_, arguments):
             settled = as_category(tree) or function_name(tree) == "missing"
             parts = [(part, "handled" if settled else use) for part in arguments]

@@ -18,7 +18,8 @@ from studyspec.data.values import (
 )
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
-from studyspec.spec.syntax import Tree, show
+from studyspec.spec.expression import onset_hint
+from studyspec.spec.syntax import Tree, show, variables
 
 _COMPARE = {
     "==": np.equal,
@@ -46,10 +47,11 @@ def compare_values(operator: str, a: Value, b: Value, left: Tree, right: Tree, a
     try:
         return unknown_where(np.asarray(_compared(operator, a, b), bool), missing)
     except TypeError:
+        hint = 'Compare numbers with numbers, and text or dates with quoted text such as "2011-03-01".'
+        if is_date(a) != is_date(b) and variables(left) and variables(right):
+            hint += f"\n{onset_hint()}"
         raise invalid_data(
-            f"`{show(left)}` and `{show(right)}` are different kinds of value",
-            'Compare numbers with numbers, and text or dates with quoted text such as "2011-03-01".',
-            at,
+            f"`{show(left)}` and `{show(right)}` are different kinds of value", hint, at
         ) from None
 
 

@@ -1,14 +1,17 @@
 """The columns of `derive`, each as soon as all that it uses is there: columns, vector layers, or pixels."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 import pandas as pd
 
 from studyspec.data.evaluate import on_rows
-from studyspec.errors import invalid_study
-from studyspec.spec.expression import parse_expression
+from studyspec.data.onsets import holds_dates
+from studyspec.errors import StudyError, invalid_study
+from studyspec.spec.data import Data
+from studyspec.spec.expression import ONSETS, onset_hint, parse_expression
 from studyspec.spec.plan import Plan
-from studyspec.spec.syntax import variables
+from studyspec.spec.syntax import Tree, calls, variables
 
 
 def derive(
@@ -31,15 +34,30 @@ def derive(
             listed = " and ".join(f"`{name}`" for name in pending)
             raise invalid_study(f"the derived columns {listed} depend on each other", at=("data", "derive"))
         for name in sorted(ready):
-            tree, at = pending.pop(name), ("data", "derive", name)
+            tree = pending.pop(name)
             if name in hidden or hidden & set(variables(tree)):
                 hidden.add(name)
             elif late := [used for used in variables(tree) if used in (*awaited, *waiting)]:
                 _refuse_uncorrectable(plan, name, late)
                 waiting.append(name)
             else:
-                table[name] = on_rows(tree, table, at)
+                table[name] = _values(name, tree, table, plan.study.data)
     return table.drop(columns=list(hidden), errors="ignore") if hidden else table, tuple(waiting)
+
+
+def _values(name: str, tree: Tree, table: pd.DataFrame, data: Data) -> pd.Series:
+    """Where periods and dates will not mix, the error says how they do."""
+    try:
+        return on_rows(tree, table, ("data", "derive", name), data)
+    except StudyError as error:
+        used, finding = variables(tree), error.findings[0]
+        starts = [own for own in used if own != data.time and own in table and holds_dates(table[own])]
+        mixed = "different kinds of value" in finding.message or finding.message.startswith(
+            tuple(f"`{own}` should hold numbers" for own in (data.time, *starts[:1]))
+        )
+        if data.time in used and len(starts) == 1 and mixed and not calls([tree], *ONSETS):
+            raise StudyError([replace(finding, hint=onset_hint(data.time, starts[0], name))]) from None
+        raise
 
 
 def _refuse_uncorrectable(plan: Plan, name: str, used: list[str]) -> None:

@@ -15,6 +15,7 @@ from studyspec.data.comparisons import as_spelled, compare_values, dates_if_writ
 from studyspec.data.dates import SERIAL_HINT, excel_dates
 from studyspec.data.degree_days import days_between, degree_days
 from studyspec.data.missing import is_code
+from studyspec.data.onsets import has_started
 from studyspec.data.operands import Value, is_date, is_missing, is_text, number, unknown_where
 from studyspec.data.values import (
     as_text,
@@ -26,11 +27,14 @@ from studyspec.data.values import (
 )
 from studyspec.errors import StudyError, did_you_mean, invalid_data
 from studyspec.findings import KeyPath
+from studyspec.spec.data import Data
 from studyspec.spec.expression import (
+    ONSETS,
     TERRAIN,
     function_name,
     is_statistic,
     members,
+    onset_hint,
     parse_expression,
     split_rows,
 )
@@ -82,11 +86,12 @@ def evaluate(tree: Tree, lookup: Callable[[str], Value], at: KeyPath = (), real:
         return _Evaluator(lookup, at, real).value(tree)
 
 
-def on_rows(tree: Tree, table: pd.DataFrame, at: KeyPath = ()) -> pd.Series:
-    """The expression for every row of a table, named by its text."""
+def on_rows(tree: Tree, table: pd.DataFrame, at: KeyPath = (), data: Data | None = None) -> pd.Series:
+    """The expression for every row of a table, named by its text. `since` and `after` need the study's ``data``."""
     if isinstance(tree, Variable):
         return column(table, tree.name, at)
-    value = evaluate(tree, lambda name: column(table, name, at), at, np.float64)
+    with np.errstate(all="ignore"):
+        value = _Evaluator(lambda name: column(table, name, at), at, np.float64, data).value(tree)
     return pd.Series(value if np.ndim(value) else np.asarray(value).item(), table.index, name=show(tree))
 
 
@@ -142,8 +147,10 @@ def is_true(value: Value) -> np.ndarray:
 
 
 class _Evaluator:
-    def __init__(self, lookup: Callable[[str], Value], at: KeyPath, real: type) -> None:
-        self.lookup, self.at, self.real = lookup, at, real
+    def __init__(
+        self, lookup: Callable[[str], Value], at: KeyPath, real: type, data: Data | None = None
+    ) -> None:
+        self.lookup, self.at, self.real, self.data = lookup, at, real, data
 
     def value(self, tree: Tree) -> Value:
         match tree:
@@ -218,6 +225,20 @@ class _Evaluator:
         except StudyError as error:
             raise invalid_data(f"`{show(call)}`: {error.findings[0].message}", at=self.at) from None
 
+    def onset(self, call: Call) -> Value:
+        if self.data is None or not all(map(variables, call.arguments)):
+            raise invalid_data(
+                f"`{call.function}()` takes two columns, under `derive`", onset_hint(), self.at
+            )
+        index = self.lookup(variables(call)[0]).index
+        period, start = (
+            self.lookup(part.name)
+            if isinstance(part, Variable)
+            else pd.Series(self.value(part), index, name=show(part))
+            for part in call.arguments
+        )
+        return has_started(function_name(call), period, start, self.data, self.at)
+
     def call(self, call: Call) -> Value:
         name = function_name(call)
         if name == "lag":
@@ -226,6 +247,8 @@ class _Evaluator:
             raise invalid_data(
                 f"`{name}()` needs pixels, so it belongs in the `value` of a direct node", at=self.at
             )
+        if name in ONSETS:
+            return self.onset(call)
         if is_statistic(call):
             return self.statistic(call)
         first, *rest = map(self.value, call.arguments)

@@ -37,7 +37,7 @@ class Dates:
         return Dates(self.first[rows], self.last[rows])
 
 
-def _from_spans(spans: list[Span | None], codes: np.ndarray) -> Dates:
+def from_spans(spans: list[Span | None], codes: np.ndarray) -> Dates:
     """A code of -1 gives NaT."""
     first = np.array([span.first if span else None for span in (*spans, None)], "datetime64[D]")
     last = np.array([span.last if span else None for span in (*spans, None)], "datetime64[D]")
@@ -70,7 +70,7 @@ def dates_in(values: pd.Series, at: KeyPath, hint: str = "") -> Dates:
         steps, periods = rank_periods(dated.dropna(), at) if dated.notna().any() else (None, None)
         if periods and periods.spans:
             codes[dated.notna()], codes[dated.isna()] = steps, -1
-            return _from_spans(list(periods.spans), codes)
+            return from_spans(list(periods.spans), codes)
     spans = []
     for code, value in enumerate(distinct):
         try:
@@ -78,14 +78,14 @@ def dates_in(values: pd.Series, at: KeyPath, hint: str = "") -> Dates:
         except ValueError as error:
             rows = name_rows(values.index, codes == code)
             raise invalid_data(f"`{values.name}`, {rows}: {error}", hint or order_hint(value), at) from None
-    return _from_spans(spans, codes)
+    return from_spans(spans, codes)
 
 
 def period_dates(sample: Sample) -> Dates | None:
     """The days of each row's period; None without a time column of years, months or dates."""
     if sample.calendar is None or sample.calendar.spans is None or sample.time is None:
         return None
-    return _from_spans(list(sample.calendar.spans), sample.time)
+    return from_spans(list(sample.calendar.spans), sample.time)
 
 
 def period_length(sample: Sample) -> str:
@@ -157,7 +157,7 @@ def require_start(
     if isinstance(when, str):  # the untreated may hold any code, such as 9999
         stated = dates_in(frame[when].where(switches), at)
     else:
-        stated = _from_spans([when], np.zeros(len(rows), int))
+        stated = from_spans([when], np.zeros(len(rows), int))
     wrong = switches & (time == start) & (_ends(periods) < stated.first)
     why = "Imagery up to that date would pass as untouched by the treatment."
     # A `when` that is too early is only cautious, unless a window counts on from it.
@@ -192,7 +192,7 @@ def node_dates(sample: Sample, name: str, node: Node) -> Dates | None:
     """
     at = ("nodes", name, "when")
     if isinstance(node.when, Span):
-        return _from_spans([node.when], np.zeros(len(sample), int))
+        return from_spans([node.when], np.zeros(len(sample), int))
     own = sample.table.get(node.column or name)
     values = numbers(own) if own is not None and (is_number(own) or not is_category(own)) else None
     treated = values == 1 if values is not None and is_binary(values) else None

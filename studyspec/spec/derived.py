@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from studyspec.spec.expression import parse_expression, split_rows
+from studyspec.spec.expression import ONSETS, parse_expression, split_rows
 from studyspec.spec.plan import Plan
 from studyspec.spec.syntax import COMPARISONS, Call, Chain, Prefix, Tree, Variable, calls, variables, walk
 
@@ -45,7 +45,7 @@ def rebuilt_from(names: Collection[str], defined: Definitions) -> set[str]:
     formulas = {
         name: set(variables(tree))
         for name, tree in defined.items()
-        if not calls([tree], "bit", "missing")
+        if not calls([tree], "bit", "missing", *ONSETS)
         and not any(isinstance(part, Chain) and part.operators[0] in COMPARISONS for part in walk(tree))
     }
     while more := {name for name, used in formulas.items() if used and used <= found} - found:

@@ -35,6 +35,8 @@ FUNCTIONS: Mapping[str, tuple[int, int]] = dict.fromkeys((*_ONE, "missing", "yea
     **dict.fromkeys(("min", "max", "mean", "coalesce"), (2, 1000)),
 }
 """Each function, with its least and greatest number of arguments. All but TERRAIN work value by value."""
+ONSETS = ("since", "after")
+"""Functions of a column of periods and one of start dates, which only `derive` can have."""
 STATISTICS = dict.fromkeys(("scale", "center", "median", "sd"), 1) | {"quantile": 2, "winsorize": 3}
 """Functions of a whole column, with their number of arguments. One more, a condition, picks the rows to go by."""
 _OVER_ROWS = {name: (count, count + 1) for name, count in STATISTICS.items()}
@@ -57,6 +59,15 @@ def function_name(call: Call) -> str:
     """The function that a call means, whether written as in R or as in NumPy."""
     name = call.function.removeprefix("np.")
     return SYNONYMS.get(name, name)
+
+
+def onset_hint(period: str | None = None, start: str = "opened", name: str = "treated") -> str:
+    """How to make a treatment from a column of dates."""
+    own = ", ".join(show(Variable(each)) for each in (period or "month", start))
+    return (
+        f'To make a 0/1 treatment from start dates, add `derive: {{{name}: "since({own})"}}` under `data`.\n'
+        f"It is 1 from the period that holds the date, and 0 where that is blank. `after({own})` is 1 from the next."
+    )
 
 
 def split_rows(call: Call) -> tuple[tuple[Tree, ...], Tree | None]:
@@ -107,6 +118,8 @@ def allow(tree: Tree, functions: Mapping[str, tuple[int, int]] = FUNCTIONS) -> N
                 hint = (
                     did_you_mean(function, functions) or f"The functions are: {', '.join(sorted(functions))}."
                 )
+                if name in (*ONSETS, "month", "quarter", "day"):
+                    hint = onset_hint()
                 raise ValueError(f"`{function}()` is not allowed here.\n{hint}")
             least, most = functions[name]
             if keywords or not least <= len(arguments) <= most:
@@ -150,7 +163,7 @@ def members(tree: Tree) -> tuple[Tree, ...]:
 
 def parse_expression(text: str) -> Tree:
     tree = parse(text)
-    allow(tree, {**FUNCTIONS, **_OVER_ROWS})
+    allow(tree, {**FUNCTIONS, **_OVER_ROWS, **dict.fromkeys(ONSETS, (2, 2))})
     return tree
 
 

@@ -94,7 +94,7 @@ def _by_start(plan: Plan, data: Data, analysis: AnalysisPlan, own: list[str]) ->
         f"`{name}` is 1 in {counted(count, 'row')} whose `{analysis.outcome}` is measured before it starts: "
         f"one up to {ends[row]}, with a start on {starts.first[rows][row]}"
     )
-    hint = "Make it 0 in those rows under `derive`, or leave them out with `where`."
+    hint = "Make it 0 in those rows under `derive`, as `after(period, date)` does, or leave them out with `where`."
     if node.vector:
         hint = "Give the layer a `season` that ends with the outcome's, or leave those rows out with `where`."
     return _finding(analysis, message, hint, plan.node_at(name, "vector" if node.vector else "when"), count)
