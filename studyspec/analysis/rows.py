@@ -1,6 +1,6 @@
 """The final sample of one analysis, with the reason for every row that is left out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from studyspec.analysis.several_arms import Arms, find_arms
 from studyspec.analysis.supplement import Supplement
 from studyspec.analysis.terms import term_values
 from studyspec.data.evaluate import is_true, on_rows, truth_of
+from studyspec.data.never_treated import refuse_bare_when
 from studyspec.data.sample import Coded, Sample
 from studyspec.data.timing import require_spacing, require_start
 from studyspec.data.values import codes, column, is_binary, is_number, numbers
@@ -135,15 +136,23 @@ def select_rows(
     timing: Timing | None = None,
 ) -> Rows:
     """``cache`` is the run's. ``timing``, of the whole sample, stands in for the treatment's own, as in a placebo."""
+    refuse_bare_when(plan, analysis, measured.frame)
     frame = _with_lags(analysis, measured.frame, sample)
     timing = timing or treatment_timing(analysis, frame, sample)
     supplement = Supplement.of(hook(analysis, frame, sample, timing) for hook in analysis.supplements)
     kept = np.ones(len(frame), bool)
     excluded = {}
-    for reason, unfit in [*_reasons(plan, analysis, frame, measured), *supplement.excluded.items()]:
-        if (lost := unfit & kept).any():
-            excluded[reason] = np.flatnonzero(lost)
-            kept &= ~unfit
+
+    def leave_out(reasons: Iterable[tuple[str, np.ndarray]]) -> None:
+        for reason, unfit in reasons:
+            if (lost := unfit & kept).any():
+                excluded[reason] = np.flatnonzero(lost)
+                kept[lost] = False
+
+    leave_out([*_reasons(plan, analysis, frame, measured), *supplement.excluded.items()])
+    for later in supplement.among:
+        leave_out((added := later(kept)).excluded.items())
+        supplement = Supplement.of([supplement, added])
     if not kept.any():
         raise invalid_data(f"no row is left to analyse: {_counted(excluded)}", at=analysis.at("formula"))
     screen(plan, analysis, sample, frame, kept)

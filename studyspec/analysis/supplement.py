@@ -1,6 +1,6 @@
 """What a method adds to an analysis from the whole sample, before its rows are chosen."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +16,8 @@ class Supplement:
     """Further controls, by name. Each enters if it varies among the rows that are left."""
     excluded: Mapping[str, np.ndarray] = field(default_factory=dict)
     """For each reason, a mask of the rows to leave out."""
+    among: tuple[Callable[[np.ndarray], "Supplement"], ...] = ()
+    """What depends on which rows are left. Each is given their mask, and its answer is added."""
 
     @classmethod
     def of(cls, parts: Iterable["Supplement | None"]) -> "Supplement":
@@ -24,6 +26,7 @@ class Supplement:
             {name: values for part in given for name, values in part.extras.items()},
             {name: values for part in given for name, values in part.controls.items()},
             {name: values for part in given for name, values in part.excluded.items()},
+            tuple(later for part in given for later in part.among),
         )
 
     def take(self, rows: np.ndarray) -> "Supplement":

@@ -1,6 +1,7 @@
-"""What a border adds to a discontinuity: its segments, and the units that lie on both sides of it."""
+"""What a border adds to a discontinuity: its segments, and the units that straddle it or have none across it."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,12 @@ from studyspec.spec.plan import AnalysisPlan
 from studyspec.spec.syntax import variables
 from studyspec.stats.layout import Layout, compact
 from studyspec.stats.neighbours.blocks import spatial_blocks
+from studyspec.strategies.rd.one_sided import one_sided
 from studyspec.strategies.rd.settings import border_columns, settings_of
 
 SEGMENT, STRETCH, STRADDLES = "rd segment", "rd stretch", "rd straddles"
 """Keys of the design's ``extras``."""
+ONE_SIDED = "no unit across the border"
 _SLIVER = 0.01
 """A smaller share of a polygon, on the far side, is an error of drawing."""
 _NEAR = 0.25
@@ -32,7 +35,16 @@ def supplement(plan: AnalysisPlan, frame: pd.DataFrame, sample: Sample) -> Suppl
     for name in rd.balance:
         column(frame, name, plan.at("rd", "balance"))
     offset = numbers(running) - rd.cutoff
-    extras, excluded = {}, {f"an infinite `{rd.running}`": np.isinf(offset)}
+    own = Supplement(
+        excluded={f"an infinite `{rd.running}`": np.isinf(offset)},
+        among=(partial(_two_sided, plan, frame, sample),) if border_columns(plan) else (),
+    )
+    return Supplement.of([own, _parts(plan, frame, sample, offset)])
+
+
+def _parts(plan: AnalysisPlan, frame: pd.DataFrame, sample: Sample, offset: np.ndarray) -> Supplement:
+    """``offset`` is each row's distance from the cutoff; NaN for a row that has no say in the cuts."""
+    rd, extras, excluded = settings_of(plan.spec), {}, {}
     for key, extra in (("segments", SEGMENT), ("along", STRETCH)):
         if isinstance(wanted := getattr(rd, key), str):
             extras[extra] = codes(column(frame, wanted, plan.at("rd", key)))
@@ -49,6 +61,25 @@ def supplement(plan: AnalysisPlan, frame: pd.DataFrame, sample: Sample) -> Suppl
             extras[extra] = spatial_blocks(Layout(sample.unit, lonlat=lonlat), wanted, weights=near + 1e-6)
             excluded["missing a location"] = np.isnan(lonlat[:, 0]) & ~np.isnan(offset)
     return Supplement(extras, excluded=excluded)
+
+
+def _two_sided(plan: AnalysisPlan, frame: pd.DataFrame, sample: Sample, kept: np.ndarray) -> Supplement:
+    """Without the ``kept`` rows that have none across the border, and with its parts cut again in what remains."""
+    rd = settings_of(plan.spec)
+    distance, layer = numbers(frame[rd.running]), plan.nodes[rd.running].vector
+    if len(np.unique(distance[kept] >= rd.cutoff)) < 2:  # the estimator says which side is empty
+        return Supplement()
+    border = border_points(plan, frame, None)
+    assert sample.places is not None and layer is not None and border is not None
+    # A dated layer has another border in each period.
+    period = sample.time if layer.date and sample.time is not None else np.zeros(len(frame), int)
+    alone = np.zeros(len(frame), bool)
+    for rows in (kept & (period == each) for each in np.unique(period[kept])):
+        alone[rows] = one_sided(sample.places.lonlat[rows], border[rows], distance[rows], rd.cutoff)
+    if alone.all(where=kept) or not alone.any():
+        return Supplement(excluded={ONE_SIDED: alone})
+    parts = _parts(plan, frame, sample, np.where(kept & ~alone, distance - rd.cutoff, np.nan))
+    return Supplement(parts.extras, excluded={ONE_SIDED: alone})
 
 
 def border_points(plan: AnalysisPlan, frame: pd.DataFrame, lonlat: np.ndarray | None) -> np.ndarray | None:
