@@ -15,7 +15,7 @@ from studyspec.analysis.smoothing import by_neighbours
 from studyspec.errors import StudyError, invalid_data, located
 from studyspec.memory import is_large, release_freed
 from studyspec.results.intervals import Adjustment
-from studyspec.stats.effect import Effect
+from studyspec.stats.effect import Effect, sides
 from studyspec.stats.layout import Layout, is_constant_within
 from studyspec.stats.variance.interval import (
     Covariance,
@@ -88,11 +88,12 @@ def _by_labels(design: Design, fit: Fit, effect: Effect, layout: Layout) -> Inte
     levels = []
     if fit.regression and fit.labels:
         labelled, signed = fit.labels.labelled, (effect.spread > 0, effect.spread < 0)
+        compared = sides(effect.spread if effect.contrast is None else effect.contrast) != 0
         # Where most of a side is labelled, the estimator's own regressors already fit that level.
         levels = [
             (effect.spread * (side & labelled))[:, None]
             for side in signed
-            if 2 * np.count_nonzero(side & labelled) < np.count_nonzero(side)
+            if 2 * np.count_nonzero(side & compared & labelled) < np.count_nonzero(side & compared)
         ]
     return _interval(design, fit, replace(effect, contrast=effect.spread), layout, levels)
 

@@ -28,7 +28,7 @@ from scipy.optimize import brentq
 from scipy.special import betaincinv, ndtri, stdtr, stdtrit
 
 from studyspec.analysis.estimate import Estimate
-from studyspec.stats.effect import Effect
+from studyspec.stats.effect import Effect, sides
 from studyspec.stats.variance.interval import Interval, adjusted
 
 _POWERS = np.linspace(0, 1, 21)
@@ -93,7 +93,7 @@ class LabelErrors:
             return Steps()  # the predictions are the true values in other units, and no map is that
         if self.apart is None:
             return Steps(*self._each_way(*(weight * error for error in self._extremes(contrast, 1, 1))))
-        size, side = np.abs(contrast), _sides(contrast)
+        size, side = np.abs(contrast), 1 + sides(contrast)
         labels = np.bincount(side, self.probability, 3)
         even = (labels / np.bincount(side, minlength=3).clip(min=1))[side]
         typical = (np.bincount(side, size**2, 3) / (np.bincount(side, size, 3) + 1e-300))[side]
@@ -178,12 +178,6 @@ class LabelErrors:
             else:
                 high = t
         return least
-
-
-def _sides(contrast: np.ndarray) -> np.ndarray:
-    """(n,) 0, 1 or 2 for an outcome weight that is negative, zero but for rounding error, or positive."""
-    least = 1e-9 * np.abs(contrast).max()
-    return (contrast > -least).astype(int) + (contrast > least)
 
 
 def _largest(steps: np.ndarray, rate: np.ndarray) -> float:

@@ -31,7 +31,7 @@ from studyspec.correction.results import Correction
 from studyspec.errors import StudyError, invalid_data
 from studyspec.seeds import stream
 from studyspec.spec.syntax import show, variables
-from studyspec.stats.effect import Effect
+from studyspec.stats.effect import Effect, sides
 from studyspec.stats.linear.least_squares import on_all_rows, partial_out
 from studyspec.stats.variance.dependence import variance_groups
 from studyspec.stats.variance.interval import Interval, adjusted, t_interval
@@ -86,7 +86,10 @@ def complete_influence(
     squares = variances @ unlabelled
     variances *= influence**2 @ unlabelled / squares if squares else 0
     variances[rows] += weight**2 * model.error_variance
-    return completed, np.copysign(np.sqrt(variances), contrast) if variances.any() else contrast
+    # A label without an outcome weight, as beyond a bandwidth, still moves the estimate one way through ``m``.
+    direction = contrast.copy()
+    direction[rows] = np.where(sides(contrast)[rows], own, weight)
+    return completed, np.copysign(np.sqrt(variances), direction) if variances.any() else contrast
 
 
 def correct_outcome(given: AnalysisDesign, design: AnalysisDesign) -> Estimate:

@@ -39,3 +39,9 @@ class Effect:
     smoothing: Smoothing | None = None
     neighbour_error: float | None = None
     """A standard error from differences between neighbouring rows, for where those are independent and many."""
+
+
+def sides(contrast: np.ndarray) -> np.ndarray:
+    """(n,) -1, 0 or 1 for an outcome weight that is negative, zero but for rounding error, or positive."""
+    least = 1e-9 * np.abs(contrast).max()
+    return (contrast > least).astype(int) - (contrast < -least)

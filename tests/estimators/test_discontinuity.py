@@ -145,6 +145,17 @@ def test_a_predicted_outcome_is_corrected_and_so_is_each_other_jump():
     assert [each.withheld for each in (*others.balance, *others.placebo_cutoffs)] == [None] * 3
 
 
+def test_labels_beyond_the_bandwidth_belong_to_neither_side():
+    table, rng = world(1000), np.random.default_rng(1)
+    table["map"] = table.y + rng.normal(0, 0.1, 1000)
+    table["survey"] = table.y.where(rng.random(1000) < 0.3)
+    above, below = (
+        rd("f(map, labels=survey, held_out=True) ~ d", table.assign(d=d), bandwidth=0.2)
+        for d in (table.d, 1 - table.d)
+    )
+    assert (below.conf_low, below.conf_high) == pytest.approx((-above.conf_high, -above.conf_low))
+
+
 def test_a_predicted_treatment_is_corrected():
     table, rng = world(6000), np.random.default_rng(1)
     table["map"] = np.where(rng.random(6000) < 0.2, 1 - table.took, table.took)
