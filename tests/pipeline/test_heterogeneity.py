@@ -44,6 +44,17 @@ def test_every_learner_recovers_effects_that_a_control_confounds(learner):
     assert np.polyfit(table.effect, units.main_cate, 1)[0] == pytest.approx(1, abs=0.17)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_error_ranks_no_unit(seed):
+    table = experiment(400, seed)
+    table["y"] -= table.effect * table.d
+    first, second = run(table)[0], run(table.assign(y=table.y + 100))[0]
+    assert second["p_value"] == pytest.approx(first["p_value"])
+    assert [each["estimate"] for each in second["groups"]] == pytest.approx(
+        [each["estimate"] for each in first["groups"]]
+    )
+
+
 def test_groups_targeting_and_policy_match_the_truth():
     table = experiment(6000)
     entry, units = run(table)

@@ -220,4 +220,6 @@ def lasso_path(products: np.ndarray, moments: np.ndarray) -> np.ndarray:
             # The weakest penalties may stop short, and are judged as they are.
             with catch_warnings(action="ignore"):
                 slopes[:, :, target] = solve(rows, y, alphas=penalties, **ready)[1]
+    # The first penalty selects nothing. Rounding error there would choose a column, and rank equal predictions by it.
+    slopes[:, 0] = 0
     return slopes
