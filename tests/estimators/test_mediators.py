@@ -59,6 +59,12 @@ def test_path_coefficients_use_the_single_door(table):
     assert "Path coefficients" in result.to_html()
 
 
+def test_a_mediator_has_path_coefficients_without_a_dag(table):
+    implied = main("y ~ d", table, strategy="frontdoor", mediators="m")["paths"]
+    assert implied == main("y ~ d", table, strategy="frontdoor", dag=FRONT_DOOR)["paths"]
+    assert holds(implied[0], 2) and holds(implied[1], 0.5)
+
+
 def test_mediation_splits_the_total(table):
     dag = ["m ~ d", "k ~ m + x", "total ~ d + m + k + x"]
     found = main("total ~ d + x", table, dag=dag, mediators=["m", "k"])

@@ -32,7 +32,7 @@ def coefficients(plan: Plan, data: Data, estimate: Estimate) -> Addition:
         for name in analysis.dag.nodes
         if name in frame and (node := plan.nodes.get(name)) is not None
         if node.kind in ("column", "direct") and not node.labels
-    }
+    } | {name for name in analysis.spec.mediators if name not in plan.nodes}  # columns that no `dag` names
     # The corrected outcome is right on average, which is enough for an effect but not for a cause.
     effects = set(exact)
     if analysis.corrected == (analysis.outcome,) and analysis.formula.outcome == Variable(analysis.outcome):
