@@ -119,7 +119,9 @@ def _facts(value: Correction) -> dict[str, object]:
             wording.number(end, 3) for end in value.slope_range or ()
         ),
         "Regions whose spread is carried": value.regions,
-        "Shift with the treatment": wording.with_bounds(value.shift) if value.shift else None,
+        "Shift with the treatment, with its 95% interval": wording.with_bounds(value.shift)
+        if value.shift
+        else None,
         "Share of it that the estimate removes": value.shift_weight,
         "Estimate on the simple representation": value.simple_estimate,
         "p-value of the J test": value.j_p_value,
