@@ -3,8 +3,10 @@ from itertools import combinations
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import studyspec as ss
 from studyspec.data.places import Places
 from studyspec.report import wording
 from studyspec.report.figures import charts, maps, patches, svg
@@ -128,3 +130,22 @@ def test_a_chart_says_that_it_leaves_points_out():
         [charts.Series(np.arange(4000), np.arange(4000), mark="points")], "All.", x="x", y="y"
     )
     assert figure.caption == "All. 1,500 of 4,000 points are drawn."
+
+
+def test_equal_predictions_share_a_point_of_the_reliability_figure(monkeypatch):
+    """Twelve calibrated probabilities, the first on most rows, in a table that is sorted by its labels."""
+    chance = np.r_[np.full(400, 0.25), np.repeat(np.arange(6, 17) / 20, 20)]
+    table = pd.DataFrame({"p": chance, "d": np.random.default_rng(0).integers(2, size=len(chance))})
+    rows = table.groupby("p").p
+    table["seen"] = (rows.cumcount() < (rows.transform("size") * chance).round()) * 1.0
+    table = pd.concat([table.sort_values("seen"), table.assign(seen=np.nan)], ignore_index=True)
+    drawn, plot = {}, charts.plot
+
+    def recorded(series, caption, **keys):
+        drawn[caption.partition(":")[0]] = series
+        return plot(series, caption, **keys)
+
+    monkeypatch.setattr(charts, "plot", recorded)
+    ss.fit("f(p, labels=seen, held_out=True) ~ d", table.reset_index(), unit="index").to_html()
+    (points,) = drawn["Reliability"]
+    assert points.y == pytest.approx(points.x)

@@ -24,6 +24,7 @@ from studyspec.report.figures.charts import Rule, Series
 from studyspec.report.figures.maps import area_map
 from studyspec.report.sections import model_extras
 from studyspec.results.measurements import MeasuredNode
+from studyspec.stats.ranks import mid_ranks
 from studyspec.wording import counted
 
 
@@ -130,9 +131,11 @@ def _against_labels(content: Content, name: str, summary: MeasuredNode) -> Figur
         return charts.plot([series], caption, x="Label", y="Prediction", rules=[Rule()])
     if len(np.unique(predicted)) < 10:
         return None
-    tenths = np.array_split(np.argsort(predicted, kind="stable"), 10)
-    means = [[values[rows].mean() for rows in tenths] for values in (predicted, truth)]
-    caption = "Reliability: each point is a tenth of the labelled rows."
+    tenth = np.floor(10 * mid_ranks(predicted))
+    means = [[values[tenth == each].mean() for each in np.unique(tenth)] for values in (predicted, truth)]
+    caption = (
+        "Reliability: each point is about a tenth of the labelled rows, with equal predictions together."
+    )
     series = Series(means[0], means[1], mark="points")
     return charts.plot([series], caption, x="Predicted probability", y="Share labelled 1", rules=[Rule()])
 
