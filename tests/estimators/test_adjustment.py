@@ -248,6 +248,18 @@ def one_sided():
     return pd.DataFrame({"x": x, "d": d, "y": d * (1 + x) + x + rng.standard_normal(n)})
 
 
+def test_positivity_names_undeclared_clusters_that_the_learner_recognises():
+    rng = np.random.default_rng(0)
+    villages = pd.DataFrame(rng.normal(size=(300, 2)), columns=["a", "b"]).rename_axis("village")
+    villages["d"] = (0.5 * villages.a + rng.normal(size=300) > 0) * 1
+    table = villages.loc[villages.index.repeat(4)].reset_index()
+    table["y"] = table.d + table.a + rng.normal(size=len(table))
+    with pytest.raises(StudyError, match="300 groups that share their controls"):
+        ss.fit("y ~ d + a + b", table, estimand="att")
+    result = ss.fit("y ~ d + a + b", table, estimand="att", dependence={"cluster": "village"})
+    assert "positivity" not in {finding.check for finding in result.findings}
+
+
 def test_poor_positivity_withholds_the_ate_and_says_what_is_supported(one_sided):
     with pytest.raises(StudyError, match="rows with low `x` are hardly ever treated") as raised:
         main("y ~ d + x", one_sided, estimand="ate")

@@ -13,6 +13,8 @@ Ask a question that the data can answer. If only places that are never treated l
 supported. Otherwise `trim` leaves out the extreme rows, and the estimate is then for the rest; or use `where` to name
 the population in words. A control that nearly determines the treatment may also be a consequence of it.
 Where a threshold in one control decides the treatment, use `strategy: rd`.
+Where whole groups, such as the households of a village, share their controls and their treatment, declare them as
+clusters: otherwise the learner recognises each group.
 
 ## Bad
 ```yaml
@@ -52,6 +54,8 @@ if TYPE_CHECKING:
 SEVERITY = "error"
 _TOO_MANY = 0.10
 _WORTH_SAYING = {"ate": 0.01, "att": 0.01, "coefficient": 0.05}
+_MANY_GROUPS = 20
+"""Fewer combinations of the controls are more likely categories than places."""
 ENOUGH_ROWS = 20_000
 
 
@@ -110,6 +114,11 @@ def _judge(design: "AnalysisDesign", ignored: Collection[str]) -> Iterator[Findi
             f"A threshold in `{running}` decides the treatment, so no row has a counterpart.\n"
             f"Compare the rows on either side of it, with `strategy: rd` and `rd: {{running: {running}, cutoff: ...}}`."
         )
+    elif groups := _undeclared_groups(design):
+        advice = (
+            f"The rows fall into {groups:,} groups that share their controls and their treatment, so a learner can "
+            "recognise each.\nIf those are clusters, such as villages, declare them with `dependence: {cluster: ...}`."
+        )
     elif trimmed:
         advice = "The declared trimming leaves such rows out, so the estimate is for the rest only."
     elif analysis.estimand == "coefficient" and (
@@ -147,6 +156,26 @@ def _deciding_control(design: "AnalysisDesign", ignored: Collection[str]) -> str
     return None
 
 
+def _undeclared_groups(design: "AnalysisDesign") -> int:
+    """The number of sets of rows with equal controls, if each is in one arm and folds may part most of them; or 0."""
+    from studyspec.stats.layout import is_constant_within
+
+    if not design.controls.size or not _is_learned(design):
+        return 0
+    groups = np.unique(design.controls, axis=0, return_inverse=True)[1].ravel()
+    count = int(groups.max()) + 1
+    many = _MANY_GROUPS <= count <= (design.layout.together.max() + 1) / 2
+    return count if many and is_constant_within(design.treatment, groups) else 0
+
+
+def _is_learned(design: "AnalysisDesign") -> bool:
+    """Whether the estimator has a propensity of its own."""
+    plan = design.plan
+    return (
+        plan.estimator.partially_linear and not design.fixed_effects.shape[1]
+    ) or plan.estimand != "coefficient"
+
+
 def _judge_cohorts(
     design: "AnalysisDesign", propensities: "Callable[[AnalysisDesign], tuple[np.ndarray, np.ndarray]]"
 ) -> Iterator[Finding | NotEvaluated]:
@@ -177,8 +206,7 @@ def _propensity(design: "AnalysisDesign", ignored: Collection[str]) -> tuple[sli
     """The rows judged and their propensities: the estimator's own, or else a plain logit's."""
     from studyspec.estimators.adjusted.propensity import propensity
 
-    learned = design.plan.estimator.partially_linear and not design.fixed_effects.shape[1]
-    if learned or design.plan.estimand != "coefficient":
+    if _is_learned(design):
         return slice(None), propensity(design)
     rows = slice(None, None, len(design) // ENOUGH_ROWS | 1)
     if np.ptp(design.treatment[rows]) == 0:
