@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 
 from studyspec.data.files import describe, locate, record
-from studyspec.data.locations import find_places, geometry_column
+from studyspec.data.locations import find_places, geometry_column, refuse_either_way_round
 from studyspec.data.sample import InputFile
 from studyspec.data.shapes import WGS84, project_shapes, repaired, unwrap
 from studyspec.data.tables import read_table
@@ -48,7 +48,9 @@ def read_layer(spec: Table, folder: Path, at: KeyPath, wanted: Collection[str] =
         raise invalid_data(f"{name} has no coordinate system", "A Shapefile needs its `.prj` beside it.", at)
     else:
         crs = system.to_string()
-        shapes = repaired(unwrap(np.asarray(table[column].array), crs))
+        shapes = np.asarray(table[column].array)
+        refuse_either_way_round(shapes, crs, table.index, slice(None), name, at)
+        shapes = repaired(unwrap(shapes, crs))
     kept = ~shapely.is_empty(shapes)  # a polygon with no area reaches nothing
     table, shapes = table[kept], project_shapes(shapes[kept], crs, WGS84)
     if not kept.any():

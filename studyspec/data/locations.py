@@ -1,5 +1,6 @@
 """The places of a table's rows, from its coordinates or its geometry."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -58,6 +59,7 @@ def find_places(table: pd.DataFrame, location: Location | None, at: KeyPath) -> 
     if areas:
         from studyspec.data.shapes import repaired, unwrap
 
+        refuse_either_way_round(shapes, crs, table.index, of_row, "the table", at)
         shapes = repaired(unwrap(shapes, WGS84) if crs.upper() == WGS84 else shapes)
         shapes[shapely.is_empty(shapes)] = None
     centres = shapely.centroid(shapes) if areas else shapes.copy()
@@ -72,6 +74,24 @@ def find_places(table: pd.DataFrame, location: Location | None, at: KeyPath) -> 
     if not areas and (shapely.get_num_geometries(shapes) > 1).any():
         places = replace(places, multipoints=shapes)
     return RepeatedPlaces(places, of_row) if len(places) < len(of_row) else places.take(of_row)
+
+
+def refuse_either_way_round(
+    shapes: np.ndarray, crs: str, rows: pd.Index, of_row: np.ndarray | slice, name: str, at: KeyPath
+) -> None:
+    from pyproj.exceptions import ProjError
+
+    from studyspec.data.shapes import either_way_round
+
+    with suppress(ProjError):  # an unknown system has an error of its own
+        if (doubtful := either_way_round(shapes, crs)).any():
+            raise invalid_data(
+                f"the polygon in {name_rows(rows, doubtful[of_row])} of {name} has an edge of over 180° of "
+                "longitude, which may go either way round the world",
+                "If it goes the long way, add points along that edge, as GeoPandas's `segmentize(10)` does.\n"
+                "If it crosses 180°, split it there, or let its longitudes run past it: 240 for -120.",
+                at,
+            )
 
 
 def _places(xy: np.ndarray, crs: str, polygons: np.ndarray | None, at: KeyPath) -> Places:

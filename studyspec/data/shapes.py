@@ -13,6 +13,10 @@ DEGREE = 111_320.0
 """Metres in a degree at the equator."""
 LONGEST_EDGE = 2000.0
 """Metres. A longer straight edge is cut up before it is projected, as it would bend."""
+REGION = 30
+"""Degrees. A box of up to this size is taken to cross 180°, and not to be a thin band round the rest of the world."""
+POLAR = 60
+"""Degrees of latitude, beyond which a ring that goes round the world is taken to hold the pole."""
 
 
 @lru_cache(maxsize=1024)
@@ -53,8 +57,11 @@ def wrapped(difference: np.ndarray, width: float | None) -> np.ndarray:
     return difference - width * np.round(difference / width) if width else difference
 
 
-def unwrap(shapes: np.ndarray, crs: str) -> np.ndarray:
-    """Make whole the shapes that cross 180°, by letting x run past it. One wider than half the world is kept."""
+def unwrap(shapes: np.ndarray, crs: str, projected: bool = False) -> np.ndarray:
+    """Make whole the shapes that cross 180°, by letting x run past it.
+
+    One wider than half the world is kept, unless it is plainly torn there, as any is that was just ``projected``.
+    """
     width = world_width(crs)
     bounds = shapely.bounds(shapes)
     if not width or not (torn := bounds[:, 2] - bounds[:, 0] > width / 2).any():
@@ -65,8 +72,65 @@ def unwrap(shapes: np.ndarray, crs: str) -> np.ndarray:
     whole = shapely.set_coordinates(shapely.force_2d(shapes[torn]), xy)
     span = np.ptp(shapely.bounds(whole)[:, ::2], axis=1)
     shapes = shapes.copy()
-    shapes[torn] = np.where((span > 0) & (span < width / 2), whole, shapes[torn])
+    narrow = (span > 0) & (span < width / 2)
+    shapes[torn] = np.where(narrow, whole, shapes[torn])
+    wide = np.flatnonzero(torn)[~narrow]
+    leaps = _leaps(shapes[wide], width)
+    for index, leap in zip(wide[leaps > 0], leaps[leaps > 0], strict=True):
+        polar = width == 360 and (bounds[index, 1] >= POLAR or bounds[index, 3] <= -POLAR)
+        if projected or polar or (leap <= REGION / 360 * width and not shapely.is_valid(shapes[index])):
+            shapes[index] = _rejoined(shapes[index], crs, width)
     return shapes
+
+
+def _leaps(shapes: np.ndarray, width: float) -> np.ndarray:
+    """Of a polygon's edges that span over half the world, the longest when taken the short way; zero without any."""
+    parts, shape = shapely.get_parts(shapes, return_index=True)
+    rings, part = shapely.get_rings(parts, return_index=True)
+    xy, ring = shapely.get_coordinates(rings, return_index=True)
+    steps, longest = np.abs(np.diff(xy[:, 0])), np.zeros(len(shapes))
+    leaping = (steps > width / 2) & (ring[1:] == ring[:-1])
+    np.maximum.at(longest, shape[part[ring[1:][leaping]]], np.abs(wrapped(steps[leaping], width)))
+    return np.where(longest > 1e-9 * width, longest, 0)
+
+
+def _rejoined(shape: shapely.Geometry, crs: str, width: float) -> shapely.Geometry:
+    """A polygon with every edge taken the short way, cut at 180°. A ring that goes round the world holds a pole."""
+
+    def within(ring: shapely.LinearRing) -> shapely.Geometry:
+        xy = shapely.get_coordinates(ring)
+        xy[:, 0] = np.unwrap(xy[:, 0], period=width)
+        if abs(xy[-1, 0] - xy[0, 0]) > width / 2:
+            side = np.sign(project_points(xy, crs, WGS84)[:, 1].mean())
+            poles = project_points(side * np.array([[0, 90], [0, 89.999]]), WGS84, crs)[:, 1]
+            pole = poles[np.isfinite(poles)][0]
+            xy = np.vstack([xy, [xy[-1, 0], pole], [xy[0, 0], pole]])
+        world = shapely.box(-width / 2, xy[:, 1].min(), width / 2, xy[:, 1].max())
+        turns = repaired(with_turns(np.array([shapely.Polygon(xy)]), width))
+        pieces = shapely.get_parts(shapely.intersection(turns, world))
+        return shapely.union_all(pieces[shapely.area(pieces) > 0])
+
+    rings = ([*map(within, shapely.get_rings(part))] for part in shapely.get_parts(shape))
+    return shapely.union_all(
+        [own[0].difference(shapely.union_all(own[1:])) if own[1:] else own[0] for own in rings if own]
+    )
+
+
+def either_way_round(shapes: np.ndarray, crs: str) -> np.ndarray:
+    """Which polygons may as well cross 180° as span the rest of the world.
+
+    Such a one is a sound polygon as it is drawn, and across 180° it would be larger than a region, or a sliver.
+    """
+    width, bounds = world_width(crs), shapely.bounds(shapes)
+    if not width or not (doubtful := bounds[:, 2] - bounds[:, 0] > width / 2).any():
+        return np.zeros(len(shapes), bool)
+    own = shapes[doubtful]
+    whole, leaps = unwrap(own, crs), _leaps(own, width) * 360 / width
+    across, tall = np.diff(shapely.bounds(whole).reshape(-1, 2, 2), axis=1)[:, 0].T * 360 / width
+    regional = (np.maximum(across, tall) <= REGION) & (tall <= np.maximum(10 * across, 1))
+    torn = ~shapely.is_valid(own) & (shapely.is_valid(whole) | (leaps <= REGION))
+    doubtful[doubtful] = (leaps > 0) & (across < 180) & ~regional & ~torn
+    return doubtful
 
 
 def repaired(shapes: np.ndarray) -> np.ndarray:
@@ -95,7 +159,10 @@ def project_shapes(
     torn = bool(width and len(moved) and np.ptp(moved[:, 0]) > width / 2)
     shapes = shapely.set_coordinates(shapes, then(moved) if then and not torn else moved)
     shapes[lost] = None
-    return project_shapes(shapes, target, target, then) if torn else shapes
+    if not torn:
+        return shapes
+    shapes = unwrap(shapes, target, projected=True)
+    return shapely.transform(shapes, then) if then else shapes
 
 
 def utm_codes(lonlat: np.ndarray) -> np.ndarray:
@@ -117,6 +184,14 @@ def ground_areas(shapes: np.ndarray, crs: str) -> np.ndarray:
     """Square metres on the WGS 84 ellipsoid, by an equal-area projection of it; NaN for no shape."""
     short = shapely.segmentize(unwrap(shapes, crs), LONGEST_EDGE / 10 / unit_metres(crs))
     return shapely.area(project_shapes(short, crs, "EPSG:6933"))
+
+
+def ground_lengths(shapes: np.ndarray) -> np.ndarray:
+    """Metres on the WGS 84 ellipsoid of the lines in each shape, which is in degrees."""
+    parts, whole = shapely.get_parts(shapes, return_index=True)
+    xy, part = shapely.get_coordinates(shapely.segmentize(parts, LONGEST_EDGE / DEGREE), return_index=True)
+    steps = np.diff(xy, axis=0) * metres_per_degree((xy[1:, 1] + xy[:-1, 1]) / 2)
+    return np.bincount(whole[part[1:]], np.hypot(*steps.T) * (part[1:] == part[:-1]), len(shapes)) * 1.0
 
 
 def buffer_on_ground(shapes: np.ndarray, metres: float) -> np.ndarray:

@@ -19,7 +19,7 @@ from studyspec.data.layers import read_layer
 from studyspec.data.places import Places
 from studyspec.data.proximity import containing, count_points, may_be_nearer, pairs_within
 from studyspec.data.sample import InputFile, Sample
-from studyspec.data.shapes import WGS84, buffer_on_ground, project_shapes, with_turns
+from studyspec.data.shapes import WGS84, buffer_on_ground, ground_lengths, project_shapes, with_turns
 from studyspec.data.sites import Sites, find_sites
 from studyspec.data.timing import Dates, dates_in
 from studyspec.data.values import column, is_number, name_rows, numbers
@@ -71,7 +71,8 @@ def with_vector_nodes(plan: Plan, sample: Sample, names: list[str], season: Seas
         whole = spec.adds_up and not spec.true_places and sites.places.polygons is not None
         layer, file = _shapes(plan, spec, plan.node_at(name, "vector"), whole)
         inputs.append(file)
-        found = (_count_in_polygons if whole else _MEASURES[spec.measure])(layer, sites.places)
+        measure = _count_in_polygons if whole and spec.measure != "length" else _MEASURES[spec.measure]
+        found = measure(layer, sites.places)
         if spec.true_places:
             at = (*layer.at, "true_places")
             candidates = displacement.candidates(plan, sample, sites, spec.true_places, at)
@@ -114,6 +115,15 @@ def _shapes(plan: Plan, spec: Vector, at: KeyPath, whole: bool) -> tuple[_Shapes
             if not len(across):
                 raise invalid_data(f"no other polygon has `{spec.across}`", at=(*at, "across"))
         table, shapes = table[kept], shapes[kept]
+    if spec.measure == "length":
+        if (others := shapely.get_dimensions(shapes) != 1).any():
+            message = (
+                f"`measure: length` is of lines, and the layer has none in {name_rows(table.index, others)}"
+            )
+            raise invalid_data(message, "Leave its points and polygons out with `where`.", at)
+        if not (spec.buffer or whole):
+            hint = "Add `buffer: 5 km` for the length within that distance."
+            raise invalid_study("a unit that is a point holds no length of line", hint, at)
     if (
         spec.measure != "distance"
         and not (spec.buffer or whole)
@@ -161,6 +171,27 @@ def _count_in_polygons(layer: _Shapes, places: Places) -> _Measured:
     beside[beside] = shapely.touches(turned[copy[beside]], layer.shapes[shape[beside]])
     unit, shape = np.divmod(pd.unique((copy % len(units) * count + shape)[~beside]), count)
     return _added_up(layer, unit, shape, len(units))
+
+
+def _length(layer: _Shapes, places: Places) -> _Measured:
+    """A line along a unit's border counts half, so that adjoining units add up to the whole."""
+    if places.polygons is None:
+        units = shapely.points(places.lonlat)
+    else:
+        units = project_shapes(places.polygons, places.crs, WGS84)
+    if layer.spec.buffer:
+        units = buffer_on_ground(units, layer.spec.buffer)
+    lines = with_turns(layer.shapes, 360)
+    place, copy = shapely.STRtree(lines).query(units, "intersects")
+    inside = _overlaps(lines[copy], units[place])
+    metres, cut = ground_lengths(inside), ~shapely.contains_properly(units[place], inside)
+    metres[cut] -= ground_lengths(shapely.intersection(inside[cut], shapely.boundary(units)[place[cut]])) / 2
+    order = np.argsort(metres)  # so that no rounding depends on the order of the layer's rows
+    order = order[metres[order] > 0]
+    place, shape, metres = place[order], copy[order] % len(layer.shapes), metres[order]
+    return _Measured(
+        lambda exists: np.bincount(place, metres * exists[shape], len(units)) * 1.0, place, shape
+    )
 
 
 def _added_up(layer: _Shapes, place: np.ndarray, shape: np.ndarray, size: int) -> _Measured:
@@ -273,6 +304,7 @@ _MEASURES = {
     "inside": _inside,
     "count": _count,
     "sum": _count,
+    "length": _length,
     "attribute": _chosen,
     "distance": _distance,
     "signed-distance": _to_border,

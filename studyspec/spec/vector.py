@@ -40,12 +40,14 @@ class Vector(LayerTable):
     table: FileSource = Field(
         description="A GeoPackage, GeoJSON or Shapefile; or any table, with `location`."
     )
-    measure: Literal["inside", "distance", "signed-distance", "share", "count", "sum", "attribute"] = Field(
+    measure: Literal[
+        "inside", "distance", "signed-distance", "share", "count", "sum", "length", "attribute"
+    ] = Field(
         "inside",
         description="1 if the unit's point is in a shape and 0 if not; metres from that point to the nearest "
         "shape; metres to the border of the area that the shapes cover, positive inside; the share of a "
-        "polygon's area that shapes cover; the number of shapes that reach the unit; the sum of their `column`; or "
-        "the `column` of its shape.",
+        "polygon's area that shapes cover; the number of shapes that reach the unit; the sum of their `column`; "
+        "the metres of line in the unit or within `buffer` of it; or the `column` of its shape.",
     )
     buffer: Distance | None = Field(None, description="Grow each shape by this distance on the ground.")
     column: Name | None = Field(
@@ -64,8 +66,8 @@ class Vector(LayerTable):
     )
     counting: Literal["in-period", "to-date"] | None = Field(
         None,
-        description="What a dated `count` or `sum` is in a panel: the events of the row's own period, such as fires; "
-        "or all that exist by its end, such as mines.",
+        description="What a dated `count`, `sum` or `length` is in a panel: the events of the row's own period, "
+        "such as fires; or all that exist by its end, such as mines.",
     )
     season: Season | None = Field(
         None, description="In a yearly panel, a row's period is the season that ends in its year."
@@ -90,7 +92,7 @@ class Vector(LayerTable):
         if self.true_places and self.measure not in ("inside", "count", "sum", "distance"):
             raise ValueError("`true_places` goes with `measure: inside`, `count`, `sum` or `distance`")
         if self.counting and not (self.adds_up and self.date):
-            raise ValueError("`counting` goes with `date`, and `measure: count` or `sum`")
+            raise ValueError("`counting` goes with `date`, and `measure: count`, `sum` or `length`")
         if self.season and not self.date:
             raise ValueError("`season` goes with `date`")
         return self
@@ -98,12 +100,12 @@ class Vector(LayerTable):
     @property
     def adds_up(self) -> bool:
         """Whether every shape that reaches a unit adds to its value."""
-        return self.measure in ("count", "sum")
+        return self.measure in ("count", "sum", "length")
 
     def start_column(self, node: str) -> str | None:
         """The column that is added for each unit's first date, where there is one."""
         lasting = self.date and self.counting != "in-period"
-        return f"{node}_when" if lasting and self.measure in ("inside", "share", "count", "sum") else None
+        return f"{node}_when" if lasting and (self.adds_up or self.measure in ("inside", "share")) else None
 
     def border_columns(self, node: str) -> tuple[str, ...]:
         """Those added for a signed distance: the border's nearest point, and the share of a polygon that is inside."""

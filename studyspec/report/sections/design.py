@@ -109,6 +109,7 @@ def _how(node: Node) -> str:
             "distance": "Metres to the nearest of",
             "signed-distance": "Metres, positive inside, to the border of",
             "share": "Its share under",
+            "length": "The metres of line that it holds, of",
             "count": "The number that reach it, among",
             "sum": f"The sum of `{layer.column}` over those that reach it, among",
             "attribute": f"The `{layer.column}` that it takes from",
