@@ -14,7 +14,7 @@ import numpy as np
 from studyspec.addresses import public
 from studyspec.data.files import cache_folder, sha256
 
-VERSION = 3
+VERSION = 4
 """Raised whenever what is read from the same pixels changes."""
 QUICKLY_HASHED = 2**16
 """A file of fewer bytes is hashed sooner than its hash is looked up."""

@@ -15,6 +15,7 @@ from studyspec.spec.imagery import Season
 DAY = np.timedelta64(1, "D")
 SHORTEST_STEP = 5
 """Days. Scenes that are closer together than a pentad are a daily series, from which some days are absent."""
+MODIS_STEPS = (8, 16)
 LONGEST_CUT = 31
 """Days. A share of a longer scene, such as a year's rain, says little of those days."""
 
@@ -130,7 +131,10 @@ def _steps(days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     in_step = (gaps % step == 0) | (days[1:] == _year_start(days[1:]))
     if step < SHORTEST_STEP or (gaps == step).sum() < 2 or not in_step.all():
         return days, days
-    return days, np.minimum(days + step * DAY, np.append(days[1:], days[-1] + step * DAY)) - DAY
+    after, years = days[-1] + step * DAY, _year_start(days)
+    if not ((days - years) // DAY % step).any() and (years[0] < years[-1] or step in MODIS_STEPS):
+        after = min(after, _year_start(years[-1:] + 366 * DAY)[0])  # the series restarts each 1 January
+    return days, np.minimum(days + step * DAY, np.append(days[1:], after)) - DAY
 
 
 def refuse_rivals(passes: Sequence[Pass], at: KeyPath) -> None:

@@ -148,12 +148,22 @@ def compose_weights(layer: Weights, grid: PixelGrid, box: Box, rasters: OpenRast
 
 
 def _mosaic(date: list[StoredPixels], channel: Channel, out: np.ndarray) -> None:
-    """Physical values. Each pixel comes from the first scene in which it is usable."""
+    """Physical values. Each pixel comes from the first scene in which it is usable.
+
+    The zeros of a file that does not say what is missing may be its collar, so they give way to any other value.
+    """
+    if len(date) == 1:
+        _physical(date[0], channel, out)
+        return
+    out[:], layer, doubtful = np.nan, np.empty_like(out), np.ones(len(out), bool)
     for stored in date:
-        layer = out if stored is date[0] else np.empty_like(out)
         _physical(stored, channel, layer)
-        if layer is not out:
-            np.copyto(out, layer, where=np.isnan(out))
+        zeros = np.ones(len(out), bool)
+        for own in channel.stored:
+            zeros &= stored.scene.bands[own.band].undeclared and stored.values[own.band] == 0
+        taken = ~np.isnan(layer) & (np.isnan(out) | (doubtful & ~zeros))
+        np.copyto(out, layer, where=taken)
+        np.copyto(doubtful, zeros, where=taken)
 
 
 def _physical(stored: StoredPixels, channel: Channel, out: np.ndarray) -> None:

@@ -5,13 +5,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from studyspec.errors import invalid_data
+from studyspec.errors import StudyError, invalid_data
 from studyspec.imagery.sources.band_files import ReadHeader, join_files, spellings, without_other_layers
 from studyspec.imagery.sources.interface import UNNAMED, ListedScene, RasterHeader
 from studyspec.spec.expression import function_name
 from studyspec.spec.imagery import Imagery
+from studyspec.spec.quantities import Span
 from studyspec.spec.sensors import sensors
 from studyspec.spec.syntax import Call, Chain, Tree, Variable, walk
+
+_TIME_OF_DAY = re.compile(
+    r"(?:(?<=\d{7})|(?<=\d{4}[-_.]\d\d[-_.]\d\d))[-_.T ]?(?:[01]\d|2[0-4])(?:[-_.:]?[0-5]\d){0,2}(?!\d)"
+)
 
 
 def tested_as_codes(*trees: Tree) -> set[str]:
@@ -126,11 +131,22 @@ def _refuse_unnamed_bands(files: list[ListedScene], header: ReadHeader) -> None:
             one_day or _bands_in_name(other.name) != _bands_in_name(raster.name)
         )
         if suspect and other.identity() != raster.identity():
-            raise invalid_data(
-                f"`{other.name}` and `{raster.name}` show the same ground at the same time",
-                "If they are bands, list them in `bands` as their file names spell them.",
-                raster.at,
-            )
+            raise _same_ground(other, raster, scene.span)
+
+
+def _same_ground(one: RasterHeader, other: RasterHeader, span: Span | None) -> StudyError:
+    both, paths = f"`{one.name}` and `{other.name}`", (one.name, other.name)
+    as_bands = "If they are bands, list them in `bands` as their file names spell them."
+    if not span or _bands_in_name(one.name) != _bands_in_name(other.name):
+        return invalid_data(f"{both} show the same ground at the same time", as_bands, one.at)
+    together = "To composite all the files, with no `window`, write `dates: none`."
+    if len({_TIME_OF_DAY.sub("", path) for path in paths}) == 1:
+        message = f"{both} are two times of {span}, and files are dated only to the day"
+        hint = f"Join them in a NetCDF or Zarr cube, whose steps may be hours.\n{together}"
+    else:
+        message = f"{both} differ, but both show the same ground on {span}"
+        hint = f"If they are two satellites or products, give each its own entry of `imagery`.\n{together}\n{as_bands}"
+    return invalid_data(message, hint, one.at)
 
 
 def _bands_in_name(name: str) -> set[str]:

@@ -16,7 +16,11 @@ from rasterio.io import DatasetReader
 
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
-from studyspec.imagery.sources.gdal import DRIVERS, valid_ranges
+from studyspec.imagery.sources.chip_sidecars import Stated, mask_beside, with_auxiliary
+from studyspec.imagery.sources.gdal import DRIVERS, band_tags
+from studyspec.imagery.sources.interface import Packing
+from studyspec.imagery.sources.packing import packing
+from studyspec.imagery.sources.valid_range import valid_range
 
 ARRAYS = (".npy", ".npz")
 _COLOURS = ("red", "green", "blue", "alpha")
@@ -31,6 +35,7 @@ class Bands(NamedTuple):
     offsets: tuple[float, ...]
     descriptions: tuple[str | None, ...]
     valid_range: tuple[tuple[float, float], ...] = ()
+    tags: tuple[Packing, ...] = ()
 
 
 class Chip(NamedTuple):
@@ -72,13 +77,27 @@ def read_chip(path: str) -> Chip:
     try:
         flags = file.mask_flag_enums[0]
         masked = not flags or (MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags)
-        nodata = tuple(None if fill is None or np.isnan(fill) else fill for fill in file.nodatavals)
-        bands = Bands(
-            file.dtypes[0], nodata, file.scales, file.offsets, file.descriptions, valid_ranges(file)
-        )
-        return Chip(file.read(), bands, ~file.read_masks().all(axis=0) if masked else None)
+        hidden = ~file.read_masks().all(axis=0) if masked else _hidden_by_sidecar(path, file.shape)
+        own = map(Stated, file.nodatavals, file.scales, file.offsets, file.descriptions, band_tags(file))
+        return Chip(file.read(), _bands(file.dtypes[0], with_auxiliary(path, list(own))), hidden)
     finally:
         file.close()
+
+
+def _bands(dtype: str, stated: list[Stated]) -> Bands:
+    fills, scales, offsets, descriptions, tags = zip(*stated, strict=True)
+    nodata = tuple(None if fill is None or np.isnan(fill) else fill for fill in fills)
+    valid = tuple(valid_range(band.tags, "int" in dtype, band.scale, band.offset) for band in stated)
+    return Bands(dtype, nodata, scales, offsets, descriptions, valid, tuple(map(packing, tags)))
+
+
+def _hidden_by_sidecar(path: str, shape: tuple[int, int]) -> np.ndarray | None:
+    if not (mask := mask_beside(path)):
+        return None
+    with _open(mask) as file:
+        if file.shape != shape:
+            raise ValueError("the mask beside it is of another size")
+        return ~file.read().all(axis=0)
 
 
 def colours(path: str) -> list[str | None]:

@@ -25,11 +25,12 @@ from studyspec.data.sites import Sites
 from studyspec.data.values import column
 from studyspec.errors import StudyError, invalid_data, invalid_study
 from studyspec.findings import KeyPath
-from studyspec.imagery.cache import digest
+from studyspec.imagery.cache import digest, file_hash
 from studyspec.imagery.pixels.footprints import TOLERANCE, pixel_area
 from studyspec.imagery.pixels.lattice import Lattice
 from studyspec.imagery.sources import chip_files
 from studyspec.imagery.sources.chip_files import Bands, Chip, readable
+from studyspec.imagery.sources.chip_sidecars import telling_suffixes
 from studyspec.imagery.sources.gdal import GDAL
 from studyspec.imagery.sources.interface import (
     Asset,
@@ -117,6 +118,7 @@ class _Sheet:
             tuple(None if name == "alpha" else name for name in names),
             alpha=self.colours[-1:] == ["alpha"],
             valid=self.bands.valid_range,
+            tagged=self.bands.tags,
         )
 
     def identity(self, raster: RasterHeader) -> str:
@@ -225,16 +227,17 @@ def _wanted(spec: Chips, table: pd.DataFrame, at: KeyPath) -> pd.Series:
 
 
 def _in_files(spec: Chips, names: list[str], query: SceneQuery) -> _Found:
-    found, folder = [], query.folder.absolute()
+    found, beside, folder = [], list[InputFile](), query.folder.absolute()
     for name in names:
         path = str(folder / Path(name).expanduser())
         with readable(name, path, query.at), suppress(FileNotFoundError):
             found.append((name, path, *chip_files.hash_and_shape(path)))
+            beside += (InputFile(name + end, file_hash(Path(path + end))) for end in telling_suffixes(path))
     return _Found(
         [name for name, *_ in found],
         [path for _, path, *_ in found],
         np.array([shape for *_, shape in found], np.int64),
-        [InputFile(name, sha256) for name, _, sha256, _ in found],
+        [InputFile(name, sha256) for name, _, sha256, _ in found] + beside,
     )
 
 

@@ -8,7 +8,7 @@ import pyproj
 from rasterio.transform import Affine
 
 from studyspec.data.places import WGS84
-from studyspec.data.shapes import unit_metres
+from studyspec.data.shapes import unit_metres, wrapped
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
 
@@ -47,21 +47,45 @@ def map_dims(dataset: Any, variable: Any) -> tuple[str, str] | None:
 
 
 def grid_of(dataset: Any, variable: Any, dims: tuple[str, str], name: str, at: KeyPath) -> CubeGrid:
-    """Coordinates are the centres of cells."""
+    """Coordinates are the centres of cells, unless their bounds say otherwise."""
     # Through text, so that a tenth of a degree in single precision is a tenth.
     y, x = (dataset[dim].values.astype(str).astype(float) for dim in dims)
     crs = _crs(dataset, variable, dims, name, at)
-    if pyproj.CRS(crs).is_geographic:
-        x = np.unwrap(x, period=360)
+    turn = 360 if pyproj.CRS(crs).is_geographic else None
+    x = np.unwrap(x, period=turn) if turn else x
+    y, tall = _by_bounds(dataset, dims[0], y, None, name, at)
+    x, wide = _by_bounds(dataset, dims[1], x, turn, name, at)
+    if turn:
         x -= 360 * (x.min() >= 180)
     elif dataset[dims[1]].attrs.get("units") in ("km", "kilometers", "kilometres"):
-        y, x = y * 1000 / unit_metres(crs), x * 1000 / unit_metres(crs)
-    down, across = (_step(values, dim, name, at) for values, dim in zip((y, x), dims, strict=True))
+        y, x, tall, wide = (own * 1000 / unit_metres(crs) for own in (y, x, tall, wide))
+    down, across = _step(y, dims[0], name, at) or float(tall), _step(x, dims[1], name, at) or float(wide)
     if not (down or across):
         raise invalid_data(f"`{name}` has one cell, whose size it does not give", "Cut out a wider area.", at)
     height, width = abs(down or across), abs(across or down)
     transform = Affine(width, 0, x.min() - width / 2, 0, -height, y.max() + height / 2)
     return CubeGrid(crs, transform, (len(y), len(x)), dims, (down > 0, across < 0))
+
+
+def _by_bounds(
+    dataset: Any, dim: str, values: np.ndarray, turn: float | None, name: str, at: KeyPath
+) -> tuple[np.ndarray, Any]:
+    """The cells' centres, and their size, which is zero without bounds. Most cells decide, as a pole's is cut short."""
+    own = dataset[dim]
+    keys = ((own.encoding | own.attrs).get("bounds"), f"{dim}_bnds", f"{dim}_bounds")
+    key = next((key for key in keys if key in dataset.variables and dim in dataset[key].dims), None)
+    pair = key and next((d for d in dataset[key].dims[::-1] if d != dim and dataset.sizes[d] == 2), None)
+    if not pair:
+        return values, 0.0
+    edges = dataset[key].transpose(..., dim, pair).values.reshape(-1, len(values), 2)[0]
+    around = wrapped(edges.astype(str).astype(float) - values[:, None], turn)
+    if not len(around := around[np.isfinite(around).all(axis=1)]):
+        return values, 0.0
+    shift, size = float(np.median(around.mean(axis=1))), float(np.median(np.ptp(around, axis=1)))
+    if abs(shift) > (0.5 + UNEVEN) * size:
+        hint = f"Correct whichever is wrong, or drop `{key}` if `{dim}` holds the centres of the cells."
+        raise invalid_data(f"`{dim}` lies outside its bounds `{key}` in `{name}`", hint, at)
+    return values + (shift if abs(shift) > UNEVEN * size else 0), size
 
 
 def _step(values: np.ndarray, dim: str, name: str, at: KeyPath) -> float:

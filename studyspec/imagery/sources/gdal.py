@@ -25,11 +25,13 @@ from studyspec.imagery.sources.gdal_remote import RemoteDataset
 from studyspec.imagery.sources.interface import (
     Asset,
     Box,
+    Packing,
     RasterHeader,
     WindowPixels,
     WindowReader,
     blocks_under,
 )
+from studyspec.imagery.sources.packing import packing
 from studyspec.imagery.sources.remote import ANONYMOUS, Access, Unreadable, is_remote
 from studyspec.imagery.sources.remote_files import Range, open_remote
 from studyspec.imagery.sources.units import declared_unit
@@ -140,12 +142,20 @@ def _open(
     return _LocalDataset(location, kind)
 
 
-def valid_ranges(file: DatasetReader) -> tuple[tuple[float, float], ...]:
-    shared, whole_numbers = file.tags(), "int" in file.dtypes[0]
-    return tuple(
-        valid_range(shared | file.tags(band), whole_numbers, scale, offset)
-        for band, scale, offset in zip(file.indexes, file.scales, file.offsets, strict=True)
-    )
+def band_tags(file: DatasetReader) -> list[dict[str, str]]:
+    shared = file.tags()
+    return [shared | file.tags(band) for band in file.indexes]
+
+
+def _packings(location: str, tags: list[dict[str, str]]) -> tuple[Packing, ...]:
+    """`gdalbuildvrt` leaves the tags in the sources."""
+    found = [*map(packing, tags)]
+    if vrt.is_vrt(location) and not is_remote(location):
+        for index, source in enumerate(vrt.copied_bands(location)):
+            if source and found[index] == Packing():
+                with closing(_LocalDataset(source[0])) as file:
+                    found[index] = packing(dict(enumerate(file.use(band_tags), 1)).get(source[1], {}))
+    return tuple(found)
 
 
 def _units(file: DatasetReader) -> tuple[str, ...]:
@@ -269,6 +279,7 @@ class GdalReader:
                     f"the raster `{name}` holds complex numbers", "Take their amplitude first.", at
                 )
             flags = file.mask_flag_enums[0]  # none at all where each band has a mask of its own
+            tags = band_tags(file)
             return RasterHeader(
                 location,
                 name,
@@ -284,7 +295,11 @@ class GdalReader:
                 file.offsets,
                 file.descriptions,
                 masked=not flags or (MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags),
-                valid=valid_ranges(file),
+                valid=tuple(
+                    valid_range(own, "int" in file.dtypes[0], scale, offset)
+                    for own, scale, offset in zip(tags, file.scales, file.offsets, strict=True)
+                ),
+                tagged=_packings(location, tags),
                 units=_units(file),
                 alpha=file.count > 1 and file.colorinterp[-1] == ColorInterp.alpha,
                 local_file=None if is_remote(location) else location,

@@ -57,6 +57,17 @@ class Step(NamedTuple):
     """How many steps make up those days."""
 
 
+class Packing(NamedTuple):
+    """What a band's plain tags say of its stored values."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+    fill: float | None = None
+    valid: tuple[float, float] = (-np.inf, np.inf)
+    hdf4: bool = False
+    """They come from HDF4, whose convention is to subtract the offset first."""
+
+
 class SceneSource(Protocol):
     """One way of naming scenes in the `scenes` of a study."""
 
@@ -198,6 +209,7 @@ class RasterHeader:
     """Whatever else the reader needs to find the pixels again. It must pickle."""
     valid: tuple[tuple[float, float], ...] = ()
     """The least and greatest stored value that is data, where the reader leaves the others in."""
+    tagged: tuple[Packing, ...] = ()
     units: tuple[str, ...] = ()
     """What `units.declared_unit` makes of each band's attributes."""
     packed: bool = False

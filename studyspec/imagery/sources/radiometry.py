@@ -12,7 +12,8 @@ from studyspec.findings import KeyPath
 from studyspec.imagery import cache
 from studyspec.imagery.sources import sentinel2_offset
 from studyspec.imagery.sources.band_files import ReadHeader, spellings
-from studyspec.imagery.sources.interface import Asset, ListedScene, RasterHeader, open_rasters
+from studyspec.imagery.sources.interface import Asset, ListedScene, Packing, RasterHeader, open_rasters
+from studyspec.imagery.sources.packing import tagged_scaling
 from studyspec.imagery.sources.scenes import Scene, SceneBand
 from studyspec.spec.imagery import Imagery
 from studyspec.spec.sensors import records
@@ -76,7 +77,7 @@ def _probe(scene: ListedScene, band: str, header: ReadHeader) -> SceneBand | Non
 
 
 def _band(entry: Imagery, name: str, asset: Asset, header: ReadHeader, is_flag: bool) -> SceneBand:
-    """The study's word comes first, then the file's, the catalogue's and the sensor's."""
+    """The study's word comes first, then the file's, the catalogue's, the sensor's and the file's plain tags."""
     raster, index = header(asset), asset.index
     if index >= raster.count:
         raise invalid_data(f"`{asset.name}` has fewer bands than its item lists", at=raster.at)
@@ -89,7 +90,13 @@ def _band(entry: Imagery, name: str, asset: Asset, header: ReadHeader, is_flag: 
             scale, shift = preset.scale, preset.offset
     elif _is_divisor(scale, asset, preset):
         scale = 1 / scale
-    fills = (raster.nodata[index], asset.nodata, preset.nodata if preset else None)
+    tags = raster.tagged[index] if raster.tagged else Packing()
+    settled = asset.scale or (preset and ((preset.scale, preset.offset) != (1, 0) or preset.squared))
+    physical = preset and not raster.whole_numbers
+    if (scale, shift) == (1, 0) and not (settled or physical or is_flag or entry.declares_classes(name)):
+        divides = _is_divisor(tags.scale, asset, preset)
+        scale, shift = tagged_scaling(entry, raster, tags, divides, lambda: _typical(raster, index))
+    fills = (raster.nodata[index], asset.nodata, preset.nodata if preset else None, tags.fill)
     unstated = (None, 0) if preset and preset.zero_is_data else (None,)
     nodata = next((fill for fill in fills if fill not in unstated), None)
     if not (entry.declares_classes(name) or (is_flag and scale == 1)):
@@ -121,8 +128,7 @@ def _still_unscaled(raster: RasterHeader, index: int, preset: records.Band) -> b
     """
     if preset.scale == 1 or preset.squared:
         return False
-    key = cache.digest("typical", raster.identity(), index)
-    typical = float(cache.remembered(key, lambda: {"value": np.array(_typical(raster, index))})["value"])
+    typical = _typical(raster, index)
     if typical <= 2**16 * preset.scale + preset.offset:
         return False
     if preset.offset and typical < DARKEST:
@@ -136,6 +142,11 @@ def _still_unscaled(raster: RasterHeader, index: int, preset: records.Band) -> b
 
 
 def _typical(raster: RasterHeader, index: int) -> float:
+    key = cache.digest("typical", raster.identity(), index)
+    return float(cache.remembered(key, lambda: {"value": np.array(_median(raster, index))})["value"])
+
+
+def _median(raster: RasterHeader, index: int) -> float:
     """The median of the distinct positive values nearest the centre. A fill value is at most one of them."""
     height, width = raster.shape
     corners = [(top, left) for top in range(0, height, SQUARE) for left in range(0, width, SQUARE)]

@@ -62,6 +62,19 @@ def checked(location: str) -> tuple[str, dict[str, Path]]:
     return ElementTree.tostring(root, "unicode"), files
 
 
+def copied_bands(location: str) -> list[tuple[str, int] | None]:
+    """For each band, the file and band of its first source; None where it has none, or changes the values."""
+    found: list[tuple[str, int] | None] = []
+    for band in ElementTree.fromstring(checked(location)[0]).findall("VRTRasterBand"):
+        source = band.find("*[SourceFilename]")
+        if source is None or any(source.findtext(key) for key in ("ScaleRatio", "ScaleOffset", "LUT")):
+            found.append(None)
+        else:
+            number = source.findtext("SourceBand", "1").strip()
+            found.append((source.findtext("SourceFilename", ""), int(number)) if number.isdigit() else None)
+    return found
+
+
 def _prune(element: ElementTree.Element) -> None:
     if (
         element.tag not in _ALLOWED
