@@ -27,6 +27,7 @@ from studyspec.imagery.execution.row_values import (
     row_parts,
     with_mask,
 )
+from studyspec.imagery.execution.scaled_twice import refuse_scaling_twice
 from studyspec.imagery.execution.selection import SceneSelection, select_scenes
 from studyspec.imagery.execution.thresholds import refuse_other_units
 from studyspec.imagery.pixels.footprints import Footprints, find_native, lay_out, on_chips
@@ -83,6 +84,7 @@ def read_imagery(
                 if (direct := plan.nodes[node].direct) and direct.value:
                     extremes = partial(run, with_mask(job, None) if row_masked else job)
                     at = plan.measure_at(node, "value")
+                    refuse_scaling_twice(selection.catalogue, direct.value, at)
                     refuse_other_units(selection.catalogue, direct.value, stage.columns, extremes, at)
             node = next(iter(measures))
             if columns := stage.swept_columns(name, node):

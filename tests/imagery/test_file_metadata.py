@@ -9,7 +9,7 @@ import rasterio
 import xarray as xr
 
 from tests.imagery.loopback import serving
-from tests.imagery.rasters import centres, refusal, shifted, values, write
+from tests.imagery.rasters import centres, direct, refusal, shifted, values, write
 
 MIDDLE, PATCH = centres((1, 1)), {"patch": "3 px"}
 ROWS, CHIPS = pd.DataFrame({"id": [0, 1]}), {"scenes": {"chips": "{id}.tif"}}
@@ -63,6 +63,14 @@ def test_scale_tags(tmp_path, band, name, level, dtype, tags, entry, expected):
 def test_tags_in_doubt_ask_for_a_key(tmp_path, name, dtype, tags, entry, key):
     tagged(tmp_path / f"{name}.tif", 300, dtype, tags)
     assert key in refusal(tmp_path, MIDDLE, entry).hint
+
+
+@pytest.mark.parametrize("value", ["b1 * 0.02", "0.02 * b1 - 273", "b1 / 50"])
+def test_a_value_that_applies_the_tags_factor_again_is_refused(tmp_path, value):
+    tagged(tmp_path / "a.tif", 15000, "uint16", LST)
+    assert "already has" in refusal(tmp_path, MIDDLE, None, {"v": direct(value)}).message
+    assert values(tmp_path, MIDDLE, {"scale": 1}, value)[0] in (pytest.approx(300), pytest.approx(27))
+    assert values(tmp_path, MIDDLE, None, "b1 * 0.5") == pytest.approx([150])
 
 
 def test_a_scale_that_is_also_a_tag_applies_once(tmp_path):
