@@ -22,7 +22,7 @@ from studyspec.data.timing import require_spacing, require_start
 from studyspec.data.values import codes, column, is_binary, is_number, numbers
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
-from studyspec.imagery.readings import NO_WINDOW
+from studyspec.imagery.readings import NO_WINDOW, PART_OF_WINDOW
 from studyspec.measurement.records import Labels, Measurements
 from studyspec.spec.adoption import Adoption
 from studyspec.spec.dependence import Dependence, cluster_columns, strata_column
@@ -299,8 +299,11 @@ def _short_of_days(
     read = measured.readings.coverage.get(str(node.imagery)) if node and node.reads_pixels else None
     if read is None or read.incomplete is None or not unfit.any():
         return []
+    in_part = unfit.copy()
+    in_part[unfit] = [reason.startswith(PART_OF_WINDOW) for reason in read.incomplete[unfit]]
     return [
         (f"no window for `{name}`", unfit & (read.incomplete == NO_WINDOW)),
+        (f"an incomplete window for `{name}`", in_part),
         (f"an incomplete total for `{name}`", unfit & (read.incomplete != "")),
     ]
 

@@ -15,9 +15,10 @@ from studyspec.data.sites import Sites, find_sites
 from studyspec.errors import invalid_study
 from studyspec.imagery.cache import file_hash
 from studyspec.imagery.downloads import Download, Remote, lacking
-from studyspec.imagery.execution.counts import stored_pixels
+from studyspec.imagery.execution.counts import as_counted, counted_band, stored_pixels, weights_of
 from studyspec.imagery.execution.encoding import Encoding
 from studyspec.imagery.execution.events import refuse_erased_events
+from studyspec.imagery.execution.extents import beyond_scenes
 from studyspec.imagery.execution.jobs import Job, UsedScenes, WeightLayer, chunks_of, run_job
 from studyspec.imagery.execution.row_values import (
     for_each_setting,
@@ -35,14 +36,13 @@ from studyspec.imagery.pixels.measures import (
     BY_DATE,
     DirectMeasure,
     Measure,
-    channel,
     masked,
     only_band,
     value_of,
     visible_bands,
 )
 from studyspec.imagery.pixels.nesting import in_common, nested, refined
-from studyspec.imagery.readings import Coverage, Readings
+from studyspec.imagery.readings import PARTLY_OUTSIDE, Coverage, Readings
 from studyspec.imagery.sources.scenes import Scene
 from studyspec.spec.direct import Direct
 from studyspec.spec.expression import TERRAIN, parse_expression
@@ -106,6 +106,10 @@ def read_imagery(
                     if isinstance(measure, DirectMeasure) and plan.nodes[node].direct and not columns:
                         refuse_erased_events(selection, node, measure, measured, partial(run, job))
                     measured[usable < selection.entry.min_usable] = np.nan
+                    totalled = (direct := plan.nodes[node].direct) and direct.reduce in ("sum", "area")
+                    if totalled and len(beyond := beyond_scenes(job, usable)):
+                        measured[beyond], incomplete = np.nan, incomplete.copy()
+                        incomplete[beyond] = PARTLY_OUTSIDE
                     least = np.minimum(least, usable) if usable.min() < 1 else least
                 if (direct := plan.nodes[node].direct) and direct.onnx:
                     values[node] = _counted(measured, direct.reduce, job)
@@ -175,7 +179,9 @@ class _Sweep(NamedTuple):
     weights: str | None
     weights_per: float | None
     fine: bool
-    """A total is of the pixels before they are averaged."""
+    """Totals, and what cannot be averaged, are of the pixels before they are coarsened."""
+    counts: bool
+    """It adds up a band whose files differ in the size of their pixels."""
     own_pixels: bool
     """Slopes and patches are found on the layer's own pixels, however the other layers' lie."""
     kind: tuple[bool, bool]
@@ -257,6 +263,8 @@ class _Stage:
         selection, direct = self.selection(name), self.plan.nodes[node].direct
         catalogue, expressions = selection.catalogue, direct.expressions if direct else ()
         patch, by_date = direct and direct.min_patch, selection.entry.composite in BY_DATE
+        if direct and direct.reduce == "sum" and not direct.weights and not direct.onnx:
+            by_date = by_date or any(map(selection.sizes_differ, catalogue.scenes[0].bands))
         around = patch or calls(map(parse_expression, expressions), *TERRAIN)
         if row_parts(catalogue, catalogue.mask):
             swept = bool(around) or by_date or self.coarser(name) or not mask_commutes(selection)
@@ -266,7 +274,8 @@ class _Stage:
 
     def measures(self, name: str, node: str, settings: Mapping[str, float]) -> list[DirectMeasure]:
         catalogue, at = self.selection(name).catalogue, self.plan.measure_at(node)
-        found = [value_of(direct, catalogue, at, settings) for direct in self._direct(name, node)]
+        counted = partial(as_counted, self.selection(name))
+        found = [value_of(direct, catalogue, at, settings, counted) for direct in self._direct(name, node)]
         folded = not settings and row_parts(catalogue, catalogue.mask)
         return [masked(measure, catalogue) for measure in found] if folded else found
 
@@ -284,10 +293,15 @@ class _Stage:
             self._on_rows(name, node, catalogue.mask, *direct.expressions)
             refuse_years_not_shown(catalogue, direct, self.columns, self.plan.measure_at(node, "value"))
             first, *_ = found = self.measures(name, node, dict.fromkeys(swept, 0.0))
+            total, counted = (
+                direct.reduce in ("sum", "area") and not direct.weights,
+                counted_band(selection, first),
+            )
             sweep = _Sweep(
                 direct.weights,
                 direct.weights_per,
-                direct.reduce in ("sum", "area") and not direct.weights and self.coarser(name),
+                (total or any(measure.sampled for measure in found)) and self.coarser(name),
+                bool(counted and selection.sizes_differ(counted, within_a_row=False)),
                 (bool(direct.weights) or selection.several_grids)
                 and any(channel.around for channel in first.channels),
                 (first.by_histogram, first.within_unit),
@@ -300,7 +314,7 @@ class _Stage:
             else:
                 job = Job(selection, self.plain(name).before_averaging() if sweep.fine else self.plain(name))
             if selection.several_grids and not (sweep.own_pixels or selection.single_pixels):
-                job = replace(job, footprints=refined(job.footprints, catalogue.scenes))
+                job = replace(job, footprints=refined(job.footprints, catalogue.scenes, sweep.counts))
             job = replace(job, columns=self.columns)
             if row_parts(catalogue, catalogue.mask) and not sweep.alone:
                 job = with_mask(job, None)
@@ -339,14 +353,16 @@ class _Stage:
         if other.entry.slices > 1 or other.entry.composite in ("stack", "least-cloudy"):
             raise invalid_study(f"the weights `{weights}` must be one composite, without time slices", at=at)
         footprints = self.footprints(name, weights=None if sweep.own_pixels else other)
-        grids = other.own_grids([band])
+        footprints = footprints.before_averaging() if sweep.fine else footprints
+        amounts, grids = weights_of(other, band, density=bool(sweep.weights_per))
         layers = {id(own): own for own in (selection.native, *grids)}.values()
-        if overlaid := bool(sweep.weights_per) or not all(nested(footprints, own) for own in layers):
-            own = self.plain(name)
+        apart = bool(sweep.weights_per) or other.sizes_differ(band)
+        if overlaid := apart or not all(nested(footprints, own) for own in layers):
+            own = self.plain(name).before_averaging() if sweep.fine else self.plain(name)
             if selection.single_pixels and footprints.grids != own.grids:
                 own = in_common(own, footprints)  # as where they nest, a point has one pixel of finer weights
             footprints = replace(own, outlines=own.shapes)
-        layer = WeightLayer(other, channel(other.catalogue, band), grids, overlaid, sweep.weights_per)
+        layer = WeightLayer(other, amounts, grids, overlaid, sweep.weights_per)
         return Job(selection, footprints, layer)
 
     def inputs(self) -> Iterator[InputFile]:

@@ -10,6 +10,10 @@ from studyspec.data.sample import InputFile
 
 NO_WINDOW = "a date of their own window is missing"
 """In `Coverage.incomplete`, under any composite."""
+PART_OF_WINDOW = "the series lacks"
+"""How a reason there begins under a composite that is no total."""
+PARTLY_OUTSIDE = "a part of their ground is beyond the scenes' edges"
+"""A reason there for a `sum` or an `area`."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Coverage:
     pixel: np.ndarray | None = None
     """A code for each row's pixel, where that one pixel is all that it takes; -1 elsewhere."""
     incomplete: np.ndarray | None = None
-    """Why each row's total over time is missing; an empty text where it covers its window."""
+    """Why the scenes do not cover each row's window or ground; an empty text where they do."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The scenes that lack a needed band, each with that band."""
     patched: bool = False

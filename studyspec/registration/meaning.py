@@ -22,7 +22,7 @@ from studyspec.spec.imagery import Imagery, Window
 from studyspec.spec.indirect import Indirect
 from studyspec.spec.nodes import Node
 from studyspec.spec.plan import AnalysisPlan, Plan
-from studyspec.spec.quantities import Side, Span
+from studyspec.spec.quantities import SNAPPED_SIDE, Side, Span
 
 UNORDERED = frozenset(
     {"analyses", "benchmarks", "by", "classes", "cluster", "columns", "erase", "exact", "features", "for"}
@@ -101,6 +101,8 @@ def _resolved(model: BaseModel) -> dict[str, Any]:
             }
         case Imagery(patch=patch, bands=bands, effective_resolution=resolution):
             metres = patch and patch.metres(resolution)
+            if patch and patch.unit == "px" and patch.amount < SNAPPED_SIDE:
+                metres = None  # whole pixels, where the same side in metres is centred exactly
             return {
                 "patch": Side(float(f"{metres:.12g}"), "m") if metres else patch,
                 "resolution": resolution,

@@ -277,6 +277,10 @@ class Imagery(Model):
         hidden = self.mask_bands
         return names and tuple(name for name in map(self.band_name, names) if name not in hidden)
 
+    def least_covered(self, usual: float) -> float:
+        """The share of a unit's ground or days that the scenes must reach: `min_usable`, where that is above zero."""
+        return self.min_usable or usual
+
     def band_name(self, spelling: str) -> str:
         """The sensor's own name for a band, such as `red` for Sentinel-2's `B04`."""
         band = self.preset.band(spelling) if self.sensor and self.preset else None

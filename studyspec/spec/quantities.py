@@ -19,6 +19,8 @@ _SQUARE_METRES = {"sqm": 1.0, "sqkm": 1e6} | dict.fromkeys(("ha", "hectare", "he
 _PIXELS = ("px", "pixel", "pixels")
 _MONTHS = dict.fromkeys(("y", "yr", "year", "years"), 12) | dict.fromkeys(("mo", "month", "months"), 1)
 _DAYS = dict.fromkeys(("w", "week", "weeks"), 7) | dict.fromkeys(("d", "day", "days"), 1)
+SNAPPED_SIDE = 16
+"""From this many pixels, a square in metres is moved and rounded to whole ones. Below, edges count by their share."""
 MAX_PATCH_PIXELS = 4096
 
 

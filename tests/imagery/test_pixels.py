@@ -267,7 +267,7 @@ def test_alphaearth_is_decoded_before_it_is_averaged(tmp_path):
 def test_presets_read_files_as_their_providers_name_them(tmp_path, sensor, files, value, expected):
     for name, level in files.items():
         write(tmp_path / f"{name}.tif", flat(level, dtype="int16"), scales=[1e4] if "NDVI" in name else None)
-    entry = {"sensor": sensor, "window": {"start": 2014, "end": 2014}}
+    entry = {"sensor": sensor, "window": {"start": 2014, "end": "2014-02" if sensor == "chirps" else 2014}}
     np.testing.assert_allclose(values(tmp_path, MIDDLE, entry, value), expected)
 
 

@@ -56,7 +56,7 @@ def test_values_equal_exactextracts(tmp_path, districts, monkeypatch):
         tmp_path / "a.tif", districts, list(nodes), weights=tmp_path / "people.tiff", output="pandas"
     )
     for table in (districts, districts.to_crs(4326)):
-        found = read(tmp_path, table, {}, nodes, others=POPULATION).values
+        found = read(tmp_path, table, {"min_usable": 0.01}, nodes, others=POPULATION).values
         for name in nodes:
             np.testing.assert_allclose(found[name], expected[name], rtol=1e-5, err_msg=name)
 

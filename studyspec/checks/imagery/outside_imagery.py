@@ -3,7 +3,8 @@
 ## Why it matters
 A unit outside the scenes, or wholly under cloud, cannot be measured and leaves the sample. One that keeps only a
 corner of its patch is measured from that corner. Under `composite: sum`, a row whose window the scenes do not cover
-exactly once has no total.
+exactly once has no total. Nor has a `sum` or an `area` whose unit reaches beyond the scenes, and a row has no value
+if a daily or monthly series lacks more than 5% of its window.
 
 ## What to do
 Add scenes or widen the window. `min_usable` sets the share of pixels below which a unit is not measured. The check
@@ -43,13 +44,21 @@ from studyspec.wording import counted, listed
 
 SEVERITY = "warning"
 ENOUGH = 0.5
+NO_TOTAL = (
+    "A total covers each day of its window once, so these rows leave the sample.\n"
+    "Add the scenes, fit the `window` or `season` to them, or write `composite: mean`."
+)
+IN_PART = (
+    "A part would be taken for the whole, so these rows leave the sample.\n"
+    "Add the scenes, or write as `min_usable` the share that is enough."
+)
 
 
 def on_data(plan: Plan, data: Data) -> Iterator[Finding]:
     import numpy as np
 
     from studyspec.data.values import name_rows
-    from studyspec.imagery.readings import NO_WINDOW
+    from studyspec.imagery.readings import NO_WINDOW, PART_OF_WINDOW, PARTLY_OUTSIDE
 
     for key, nodes in nodes_by_imagery(plan).items():
         if (read := data.measured.readings.coverage.get(key)) is None:
@@ -70,17 +79,19 @@ def on_data(plan: Plan, data: Data) -> Iterator[Finding]:
         short = np.zeros_like(wanted) if read.incomplete is None else wanted & (read.incomplete != "")
         if read.incomplete is not None and short.any():
             reasons = sorted(set(read.incomplete[short]))
-            what = "value" if reasons == [NO_WINDOW] else "total"
+            if reasons == [NO_WINDOW]:
+                what, hint = "value", "These rows leave the sample. Fill in their dates."
+            elif any(reason.startswith((PART_OF_WINDOW, PARTLY_OUTSIDE)) for reason in reasons):
+                what, hint = "total" if PARTLY_OUTSIDE in reasons else "value", IN_PART
+            else:
+                what, hint = "total", NO_TOTAL
             yield Finding(
                 "outside-imagery",
                 "warning",
                 f"{short.sum():,} of {counted(int(wanted.sum()), 'row')} have no {what} of `{key}`, as "
                 f"{'; '.join(reasons[:3])}{'; and so on' if reasons[3:] else ''}: "
                 f"{name_rows(data.sample.table.index, short)}",
-                "These rows leave the sample. Fill in their dates."
-                if reasons == [NO_WINDOW]
-                else "A total covers each day of its window once, so these rows leave the sample.\n"
-                "Add the scenes, fit the `window` or `season` to them, or write `composite: mean`.",
+                hint,
                 ("imagery", key),
                 node=nodes[0],
                 details={"rows": int(short.sum()), "unmeasured": int(short.sum())},

@@ -23,15 +23,17 @@ from studyspec.data.sites import Sites
 from studyspec.data.timing import Dates
 from studyspec.errors import StudyError, invalid_data, invalid_study, suspect_coordinates
 from studyspec.imagery.archives.source import refuse_later_years
+from studyspec.imagery.execution.gaps import MOST_DAYS, Record
+from studyspec.imagery.execution.rates import refuse_summed_rates
 from studyspec.imagery.execution.totals import LONGEST_CUT, Series, refuse_rivals
 from studyspec.imagery.pixels.channels import bands_among, over_pixels
-from studyspec.imagery.pixels.footprints import NativeGrids, family, find_native
+from studyspec.imagery.pixels.footprints import NativeGrids, alike_in_size, family, find_native
 from studyspec.imagery.pixels.lattice import Lattice
 from studyspec.imagery.readings import NO_WINDOW
 from studyspec.imagery.sources.catalogue import DATE_HINT, Catalogue, open_catalogue
 from studyspec.imagery.sources.interface import ChipBoxes, RasterHeader, SceneQuery
 from studyspec.imagery.sources.listing import list_scenes
-from studyspec.imagery.sources.scenes import View
+from studyspec.imagery.sources.scenes import Scene, View
 from studyspec.imagery.windows import cut, days_into, row_windows
 from studyspec.spec.bands import band_uses
 from studyspec.spec.imagery import CURVES, Imagery
@@ -47,7 +49,7 @@ class SceneSelection:
     shown: Dates
     """The days of the scenes that each row sees; for an undated layer, its window."""
     incomplete: np.ndarray
-    """Why each row's total does not cover its window; empty where it does, and under other composites."""
+    """Why each row's scenes do not cover its window; empty where they do, or need not."""
     hidden: np.ndarray | None
     """The shapes of `footprint`, in degrees."""
     inputs: tuple[InputFile, ...]
@@ -82,6 +84,15 @@ class SceneSelection:
             for own in scene.rasters
         }
         return not self.chips and len(set(map(family, files.values()))) > 1
+
+    def sizes_differ(self, band: str, within_a_row: bool = True) -> bool:
+        """Whether a band's pixels differ in size among the files that one row sees, or else among all."""
+
+        def differ(scenes: list[Scene]) -> bool:
+            return not alike_in_size(scene.bands[band].raster for scene in scenes)
+
+        anywhere = self.several_grids and differ(self.catalogue.scenes)
+        return anywhere and (not within_a_row or any(differ(view.scenes) for view in self.views))
 
     def own_grids(self, bands: Collection[str]) -> list[NativeGrids]:
         """For each view, the pixels of the finest of these bands. Other bands and other dates may be finer still."""
@@ -139,7 +150,16 @@ def select_scenes(plan: Plan, sample: Sample, located: Callable[[], Sites], name
     sites = listing.place_rows(sample) if listing.place_rows else located()
     catalogue = open_catalogue(plan, name, listing, query, sample.table.columns)
     refuse_later_years(plan, sample, name, catalogue.columns)
-    views, view_of_row, shown, incomplete = _views(catalogue, None if listing.chips else windows, len(sample))
+    if not listing.chips:
+        refuse_summed_rates(plan, catalogue)
+    measured = any(
+        (node.direct and node.imagery == name) or (node.measure and node.measure.weights == name)
+        for node in plan.nodes.values()
+        if node.reads_pixels
+    )
+    views, view_of_row, shown, incomplete = _views(
+        catalogue, None if listing.chips else windows, len(sample), measured
+    )
     if listing.chips and windows:  # which say what time the chips show, and choose nothing
         shown = windows
     hidden, inputs = None, catalogue.inputs
@@ -219,9 +239,12 @@ class _Recipe(NamedTuple):
 
 
 def _views(
-    catalogue: Catalogue, windows: Dates | None, size: int
+    catalogue: Catalogue, windows: Dates | None, size: int, measured: bool
 ) -> tuple[list[View], np.ndarray, Dates, np.ndarray]:
-    """Rows whose windows hold the same scenes share a view. Views are in the order of time."""
+    """Rows whose windows hold the same scenes share a view. Views are in the order of time.
+
+    A row that is ``measured`` directly needs most of its window from a continuous series. An encoder does not.
+    """
     entry, passes = catalogue.entry, catalogue.passes
     mask = over_pixels(catalogue.mask, catalogue.columns) if catalogue.mask else None
     stored = {band.raster.dtype for scene in catalogue.scenes for band in scene.bands.values()}
@@ -255,6 +278,8 @@ def _views(
             raise invalid_data(f"`{passes[spans.index(None)][0].name}` has no date", DATE_HINT, at)
         refuse_rivals(passes, at)
         series = Series.of_steps(passes, first, last) or Series.of(first, last)
+    clouded = entry.preset and entry.preset.mask  # its dates come as the weather allows
+    record = Record.of(passes, first, last) if measured and not (series or separate or clouded) else None
     for start, end in zip(windows.first[examples], windows.last[examples], strict=True):
         inside = np.flatnonzero(~(first < start) & ~(last > end))
         reason, shares, days, length = "", tuple[float, ...](), tuple[float, ...](), 0.0
@@ -267,6 +292,9 @@ def _views(
         elif entry.composite in CURVES:
             at = ("imagery", catalogue.name, "window")
             days, length = days_into(first[inside], last[inside], start, end, entry.season, at)
+        elif record and len(inside):
+            reason = record.lack(start, end, entry.season, entry.least_covered(MOST_DAYS))
+            inside = inside[:0] if reason else inside
         incomplete.append(reason)
         if separate:
             slices = [[index] for index in inside] or [[]]

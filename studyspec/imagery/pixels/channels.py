@@ -24,13 +24,21 @@ class Channel:
     """What is composited in place of ``band``."""
     composite: str | None = None
     """How ``each_date`` is composited."""
+    counted: str | None = None
+    """The band whose stored pixels ``each_date`` is a count for. Each pixel that is read takes its share of one."""
     around: "Around | None" = None
     """What is worked out from the composite of each pixel's neighbours, in place of ``band``."""
 
     @property
     def stored(self) -> tuple["Channel", ...]:
         """The bands that are read for it."""
-        return self.each_date.channels if self.each_date else (self,)
+        return tuple(own for own in self.parts if not own.each_date)
+
+    @property
+    def parts(self) -> tuple["Channel", ...]:
+        """Itself, and all that it is worked out from on each date."""
+        inner = self.each_date.channels if self.each_date else ()
+        return (self, *(part for own in inner for part in own.parts))
 
 
 @dataclass(frozen=True)

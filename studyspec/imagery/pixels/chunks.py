@@ -96,9 +96,8 @@ class Chunk:
         return bool(self.weights and self.weights.lattice)
 
     @property
-    def takes_clearest(self) -> bool:
-        """Whether each footprint takes its clearest slice, and not all."""
-        return self.views[0].composite == "least-cloudy"
+    def composite(self) -> str:
+        return self.views[0].composite
 
     def key(self, identities: Mapping[str, str]) -> str:
         """A hash of the pixels and of all that is done to them, but not of any file's name."""

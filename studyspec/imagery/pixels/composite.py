@@ -15,6 +15,7 @@ from studyspec.imagery.pixels.channels import Channel
 from studyspec.imagery.pixels.chunks import Weights
 from studyspec.imagery.pixels.decoding import fills, refuse_doubtful_byte, scaling
 from studyspec.imagery.pixels.footprints import PixelGrid
+from studyspec.imagery.pixels.lattice import shares_of
 from studyspec.imagery.pixels.stored import Placed, StoredPixels, read_stored, scenes_under
 from studyspec.imagery.sources.interface import Box, OpenRasters
 from studyspec.imagery.sources.scenes import Scene, View
@@ -101,6 +102,10 @@ class Compositor:
         if stored:
             for band in dict.fromkeys(channel.band for channel in channels if not channel.classes):
                 refuse_doubtful_byte(scene.bands[band], stored.values[band], stored.unusable, self.rasters)
+            for band in {own.counted for channel in self.channels for own in channel.parts if own.counted}:
+                stored.shares[band] = shares_of(
+                    scene.bands[band].raster, self.grid.lattice, self.fine
+                ).ravel()
         return stored
 
     def _compose(
@@ -173,6 +178,8 @@ def _physical(stored: StoredPixels, channel: Channel, out: np.ndarray) -> None:
             _physical(stored, own, layer)
         with np.errstate(over="ignore"):
             out[:] = formula.per_pixel(image)
+            if channel.counted:
+                out *= stored.shares[channel.counted]
         out[np.isinf(out)] = np.nan
     else:
         band, values = stored.scene.bands[channel.band], stored.values[channel.band]
@@ -191,7 +198,7 @@ def _sortable_as_stored(dates: list[list[StoredPixels]], channel: Channel) -> tu
         (band.raster.dtype, band.fill, band.scale, band.offset, band.squared, band.valid) for band in bands
     }
     band, dtype = bands[0], np.dtype("uint16" if bands[0].raster.dtype == "uint16" else "int16")
-    alike = len(kinds) == 1 and len(bands) == len(dates) < 2**14
+    alike = not channel.each_date and len(kinds) == 1 and len(bands) == len(dates) < 2**14
     if not (alike and band.scale > 0 and np.can_cast(band.raster.dtype, dtype)):
         return None
     blank, lost = np.iinfo(dtype).max if band.fill is None else int(band.fill), fills(band, channel.classes)

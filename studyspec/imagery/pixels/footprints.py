@@ -5,7 +5,7 @@ degrees or Mercator, they are resampled to the place's UTM zone.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,14 +15,12 @@ from studyspec.data.places import Places
 from studyspec.data.shapes import project_points, unit_metres, utm_codes, world_width, wrapped
 from studyspec.errors import invalid_study
 from studyspec.findings import KeyPath
-from studyspec.imagery.pixels.lattice import NUDGE, Lattice
+from studyspec.imagery.pixels.lattice import NUDGE, Lattice, pixel_area
 from studyspec.imagery.sources.interface import Box, RasterHeader
-from studyspec.spec.quantities import MAX_PATCH_PIXELS, Side, format_distance
+from studyspec.spec.quantities import MAX_PATCH_PIXELS, SNAPPED_SIDE, Side, format_distance
 
 TOLERANCE = 0.02
 """Pixels within this share of a size and of a square are taken to be so."""
-SNAPPED_SIDE = 16
-"""From this many pixels, a side is rounded to whole ones. Below, edge pixels count by their share."""
 MAX_DIRECT_PIXELS = 16_384
 """The side of a direct measure's patch. A larger one is a slip, such as km for m, and would take days."""
 
@@ -98,8 +96,13 @@ class Footprints:
     @property
     def shapes(self) -> np.ndarray:
         """The outlines, or else the boxes."""
-        top, left, height, width = self.boxes.T
-        return shapely.box(left, top, left + width, top + height) if self.outlines is None else self.outlines
+        return self.shapes_of(np.s_[:])
+
+    def shapes_of(self, places: np.ndarray | slice) -> np.ndarray:
+        if self.outlines is not None:
+            return self.outlines[places]
+        top, left, height, width = self.boxes[places].T
+        return shapely.box(left, top, left + width, top + height)
 
     def divided(self, cuts: np.ndarray) -> "Footprints":
         """The same ground, counted in pixels of which ``cuts`` span one of its own. The grids are left as they are."""
@@ -128,10 +131,6 @@ def _sizes(ground: np.ndarray) -> np.ndarray:
     return np.hypot(ground[:, 0], ground[:, 1])
 
 
-def pixel_area(ground: np.ndarray) -> np.ndarray:
-    return np.abs(ground[:, 0, 0] * ground[:, 1, 1] - ground[:, 0, 1] * ground[:, 1, 0])
-
-
 def _right_angled(ground: np.ndarray) -> np.ndarray:
     return np.abs(ground.prod(axis=2).sum(axis=1)) < TOLERANCE * pixel_area(ground)
 
@@ -142,6 +141,16 @@ def family(raster: RasterHeader) -> tuple[object, ...]:
     phase = (round(own.left / own.width, 3) % 1, round(own.top / own.height, 3) % 1)
     key = (own.crs, f"{own.width:.8g}", f"{own.height:.8g}", *(round(part, 3) for part in phase))
     return (*key, raster.rotated and raster.transform)
+
+
+def alike_in_size(rasters: Iterable[RasterHeader]) -> bool:
+    """Whether at any one place their pixels cover the same ground, as those of neighbouring UTM zones do."""
+    lattices = set(map(Lattice.of, rasters))
+    systems = {own.crs for own in lattices}
+    if len(systems) > 1 and any(map(world_width, systems)):
+        return False
+    areas = [own.nominal**2 * own.width / own.height for own in lattices]
+    return not areas or max(areas) < min(areas) * (1 + 1e-3)
 
 
 def find_native(rasters: Sequence[RasterHeader], places: Places) -> NativeGrids:
@@ -222,9 +231,8 @@ def lay_out(
         if square := square or all(grid in grids for grid in squared[0]):
             grids, choice = squared
             ground = _ground(grids, choice, places)
-    whole = (
-        square and count <= MAX_PATCH_PIXELS and (count >= SNAPPED_SIDE or abs(count - round(count)) < 1e-3)
-    )
+    in_pixels = not (patch and patch.unit == "m") and abs(count - round(count)) < 1e-3
+    whole = square and count <= MAX_PATCH_PIXELS and (count >= SNAPPED_SIDE or in_pixels)
     centres = np.full((len(places), 2), np.nan)
     outlines = np.full(len(places), None) if side is None and places.polygons is not None else None
     for index, grid in enumerate(grids):

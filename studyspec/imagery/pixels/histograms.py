@@ -116,7 +116,7 @@ def reduce_counts(
     counts: Sequence[Counts],
     shape: tuple[int, int],
     cases: Cases,
-    clearest: bool,
+    composite: str,
 ) -> Iterator[Arrays]:
     """For each measure, `values` and the `usable` pixels: of each case if it has columns, and else of each unit.
 
@@ -137,7 +137,7 @@ def reduce_counts(
         unit = cases.footprint if measure.columns else np.arange(shape[0])
         lines = unit * shape[1] + np.arange(shape[1])[:, None]
         columns = {name: cases.columns[name] for name in measure.columns}
-        yield _reduce(factored, classes, table, lines, columns, clearest)
+        yield _reduce(factored, classes, table, lines, columns, composite)
 
 
 def _reduce(
@@ -146,7 +146,7 @@ def _reduce(
     table: sparse.csr_array,
     lines: np.ndarray,
     columns: Mapping[str, np.ndarray],
-    clearest: bool,
+    composite: str,
 ) -> Arrays:
     """``table`` is (lines, classes), with the cover as the real part and the weight as the imaginary one."""
     measure, (slices, size) = factored.measure, lines.shape
@@ -170,7 +170,7 @@ def _reduce(
         sums = ZonalSums(
             summed(cover, known * 1.0), summed(weight, known * 1.0), total, np.zeros(total.shape)
         )
-        value, usable = finish(sums, np.arange(size), size, how, clearest)
+        value, usable = finish(sums, np.arange(size), size, measure.reduce, composite)
     else:
         value, usable = np.full(size, np.nan), np.zeros(size)
         entries = np.diff(table.indptr)[lines]
@@ -185,9 +185,9 @@ def _reduce(
             runs = Runs(starts, starts, np.arange(len(run)), cover[entry], weight[entry])
             flat = tally(measure.checked(values)[None], runs, how)
             sums = ZonalSums(*(array.reshape(slices, -1) for array in vars(flat).values()))
-            value[own], usable[own] = finish(sums, np.arange(len(own)), len(own), how, clearest)
+            value[own], usable[own] = finish(sums, np.arange(len(own)), len(own), measure.reduce, composite)
     if measure.reduce == "area":
-        value /= HECTARE * (1 if clearest else slices)
+        value /= HECTARE
     return {"values": value, "usable": usable}
 
 

@@ -68,6 +68,10 @@ class Lattice:
         """(..., 2) coordinates in any system, as columns and rows."""
         return (project_points(xy, crs, self.crs) - (self.left, self.top)) / (self.width, -self.height)
 
+    def on_map(self, pixels: np.ndarray) -> np.ndarray:
+        """(..., 2) columns and rows, as coordinates."""
+        return pixels * (self.width, -self.height) + (self.left, self.top)
+
     def coordinates(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """(rows, columns, 2)."""
         return np.stack(np.meshgrid(self.left + columns * self.width, self.top - rows * self.height), axis=-1)
@@ -149,6 +153,24 @@ def projected(lattice: Lattice, columns: np.ndarray, rows: np.ndarray, crs: str)
         xy[:, 0, 0] = np.unwrap(xy[:, 0, 0], period=width)
         xy[..., 0] = np.unwrap(xy[..., 0], period=width)
     return xy
+
+
+def shares_of(raster: RasterHeader, lattice: Lattice, box: Box) -> np.ndarray:
+    """(height, width) the share of a raster's pixel that each pixel of a box amounts to."""
+    stored = abs(raster.transform[0] * raster.transform[4] - raster.transform[1] * raster.transform[3])
+    if raster.crs == lattice.crs:
+        return np.broadcast_to(lattice.width * lattice.height / stored, box[2:])
+    step = max(int(EVEN_SCALE / lattice.nominal), 1)
+    rows, columns = ((start + np.arange(size)) // step for start, size in (box[::2], box[1::2]))
+    edges = (np.arange(blocks[0], blocks[-1] + 2) * step for blocks in (columns, rows))
+    xy = projected(lattice, next(edges), next(edges), raster.crs)
+    diagonals = np.stack([xy[1:, 1:] - xy[:-1, :-1], xy[1:, :-1] - xy[:-1, 1:]], axis=2)
+    return (pixel_area(diagonals) / (2 * step**2 * stored))[np.ix_(rows - rows[0], columns - columns[0])]
+
+
+def pixel_area(ground: np.ndarray) -> np.ndarray:
+    """Of the parallelograms with (..., 2, 2) sides."""
+    return np.abs(ground[..., 0, 0] * ground[..., 1, 1] - ground[..., 0, 1] * ground[..., 1, 0])
 
 
 @lru_cache(maxsize=4096)

@@ -60,12 +60,33 @@ class DirectMeasure(PixelFormula):
 
     def by_date(self, composite: str) -> "DirectMeasure":
         """The composite of the expression, in place of the expression of the composite."""
-        if isinstance(self.tree, Variable):
-            return self
+        return self if isinstance(self.tree, Variable) else self._on_each_date(composite)
+
+    def _on_each_date(self, composite: str) -> "DirectMeasure":
         formula = PixelFormula(self.tree, self.names, self.channels)
         averaged = all(channel.averaged for channel in self.channels)
         layer = Channel(self.channels[0].band, averaged=averaged, each_date=formula, composite=composite)
         return replace(self, tree=Variable("value"), names=("value",), channels=(layer,))
+
+    def shared_out(self, band: str, composite: str) -> "DirectMeasure":
+        """As a count for each stored pixel of ``band``, shared out by area before files are mosaicked."""
+        if composite in ("variance", "peak-day", "start-of-season") or any(
+            one.around for one in self.channels
+        ):
+            raise invalid_study(
+                f"this `sum` is of stored pixels, but those of `{band}` differ in size from file to file",
+                "Write `reduce: mean` or `area`, or give each size of pixel an entry of `imagery`.",
+                self.at,
+            )
+        dated = self if self.channels[0].each_date else self._on_each_date(composite)
+        return replace(dated, channels=(replace(dated.channels[0], counted=band),))
+
+    @property
+    def sampled(self) -> bool:
+        """Whether a coarser pixel would stand for its centre alone, where no single code is asked for."""
+        code = isinstance(self.tree, Variable) and self.channels[0].classes and self.reduce != "mode"
+        around = any(channel.around for channel in self.channels)
+        return not (code or around or all(channel.averaged for channel in self.channels))
 
 
 @dataclass(frozen=True)
@@ -114,19 +135,24 @@ def only_band(catalogue: Catalogue, hint: str, at: KeyPath) -> str:
 
 
 def value_of(
-    direct: Direct, catalogue: Catalogue, at: KeyPath, settings: Mapping[str, float] | None = None
+    direct: Direct,
+    catalogue: Catalogue,
+    at: KeyPath,
+    settings: Mapping[str, float],
+    counted: Callable[[DirectMeasure], DirectMeasure],
 ) -> DirectMeasure:
-    """``settings`` are numbers for the parts that use the row's columns."""
+    """``settings`` are numbers for the parts that use the row's columns. ``counted`` has the last word on the value."""
     hint = "Say what to measure, as in `value: red` or `value: (nir - red) / (nir + red)`."
     text = direct.value or show(Variable(only_band(catalogue, hint, at)))
     for codes in direct.classes.values():
         text = f"({text}) in {list(codes)}"
     blank = DirectMeasure(Constant(1), (), (), direct.reduce, weighted=bool(direct.weights), at=at)
-    measure = _measure(blank, text, catalogue, settings or {})
+    measure = _measure(blank, text, catalogue, settings)
     if (patch := direct.min_patch) is None:
-        return measure
-    of = _measure(blank, patch.of, catalogue, settings or {}) if patch.of else measure
+        return counted(measure)
+    of = _measure(blank, patch.of, catalogue, settings) if patch.of else measure
     around = Around("patch", _formula(of), patch.area, patch.neighbours == 8, patch.within_unit)
+    measure = counted(measure)
     return replace(
         measure,
         tree=Chain((measure.tree, Variable("in a patch")), ("*",)),

@@ -1,6 +1,7 @@
 """Footprints where rasters of different grids meet. A grid nests in another if each of its pixels lies in one there."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +9,15 @@ import shapely
 
 from studyspec.data.shapes import world_width, wrapped
 from studyspec.imagery.pixels.chunks import bounding_boxes
-from studyspec.imagery.pixels.footprints import Footprints, NativeGrids, PixelGrid
+from studyspec.imagery.pixels.footprints import TOLERANCE, Footprints, NativeGrids, PixelGrid
 from studyspec.imagery.pixels.lattice import Lattice, touches
-from studyspec.imagery.sources.interface import Box
+from studyspec.imagery.sources.interface import Box, RasterHeader
 from studyspec.imagery.sources.scenes import Scene
 
 ACROSS = 128
 """Where grids do not nest, pixels are halved until a footprint is this many across, or are cut in `MOST_CUTS`."""
 MOST_CUTS = 32
+SAMPLES = 8
 
 
 def _extent(grid: PixelGrid, boxes: np.ndarray) -> Box:
@@ -41,7 +43,7 @@ def in_common(footprints: Footprints, other: Footprints) -> Footprints:
         rows = (pairs == pair).all(axis=1)
         lattice, source = footprints.grids[pair[0]].coarse, other.grids[pair[1]].coarse
         xy, owner = shapely.get_coordinates(theirs[rows], return_index=True)
-        xy = lattice.pixels(xy * (source.width, -source.height) + (source.left, source.top), source.crs)
+        xy = lattice.pixels(source.on_map(xy), source.crs)
         left = footprints.boxes[rows, 1][owner]
         xy[:, 0] = left + wrapped((xy[:, 0] - left) * lattice.width, world_width(lattice.crs)) / lattice.width
         theirs[rows] = shapely.set_coordinates(theirs[rows], xy)
@@ -49,12 +51,26 @@ def in_common(footprints: Footprints, other: Footprints) -> Footprints:
     return replace(footprints, outlines=np.where(shapely.area(common) > 0, common, own))
 
 
-def _astride(footprints: Footprints, scenes: Sequence[Scene]) -> np.ndarray:
-    """Whether the pixels of each footprint lie across the edges of some file's.
+def finer_by(lattice: Lattice, other: Lattice) -> int:
+    """Into how many parts a pixel's side is cut to be no longer than another lattice's."""
+    return math.ceil(lattice.nominal / other.nominal - TOLERANCE) or 1
 
-    Scenes that are wholly in another projection, as those of the next UTM zone are, do not count.
+
+def within_all(lattice: Lattice, rasters: Collection[RasterHeader]) -> Lattice:
+    """A lattice cut until it nests in every raster's; or, if it does not, until it is `SAMPLES` times the finest."""
+    others = list(map(Lattice.of, rasters))
+    cut = lattice.scaled(1 / max(finer_by(lattice, other) for other in others))
+    return (
+        cut if all(cut.divides(other, (0, 0, 2**16, 2**16)) for other in others) else cut.scaled(1 / SAMPLES)
+    )
+
+
+def _astride(footprints: Footprints, scenes: Sequence[Scene], counts: bool) -> np.ndarray:
+    """Where the pixels of a footprint lie across the edges of some file's, `finer_by` of the finest; elsewhere zero.
+
+    Scenes that are wholly in another projection, as those of the next UTM zone are, matter only if they are ``counts``.
     """
-    found = np.zeros(len(footprints.choice), bool)
+    found = np.zeros(len(footprints.choice), int)
     for index, grid in enumerate(footprints.grids):
         rows, lattice = np.flatnonzero(footprints.choice == index), grid.lattice
         if grid.factor > 1 or not len(rows):
@@ -62,31 +78,35 @@ def _astride(footprints: Footprints, scenes: Sequence[Scene]) -> np.ndarray:
         files = {
             (raster.crs, raster.transform, raster.shape): raster
             for scene in scenes
-            if any(raster.crs == lattice.crs for raster in scene.rasters)
+            if counts or any(raster.crs == lattice.crs for raster in scene.rasters)
             for raster in scene.rasters
         }
         extent, (top, left, height, width) = _extent(grid, footprints.boxes[rows]), footprints.boxes[rows].T
         for raster in files.values() if len(files) > 1 else ():
             if not touches(raster, lattice, extent) or lattice.divides(Lattice.of(raster), extent):
                 continue
+            cuts = finer_by(lattice, Lattice.of(raster)) if counts else 1
             if raster.crs != lattice.crs:
-                found[rows] = True
+                found[rows] = found[rows].clip(cuts)
                 continue
             (west, south), (east, north) = lattice.pixels(np.reshape(raster.bounds, (2, 2)), raster.crs)
             beside = wrapped((left + width / 2 - (west + east) / 2) * lattice.width, world_width(lattice.crs))
             across = np.abs(beside / lattice.width) < (width + east - west) / 2
-            found[rows] |= across & (top < south) & (top + height > north)
+            found[rows] = np.maximum(found[rows], cuts * (across & (top < south) & (top + height > north)))
     return found
 
 
-def refined(footprints: Footprints, scenes: Sequence[Scene]) -> Footprints:
-    """The same ground in smaller pixels, where the nearest pixel of some file would be a shifted one."""
-    if not (astride := _astride(footprints, scenes)).any():
+def refined(footprints: Footprints, scenes: Sequence[Scene], counts: bool) -> Footprints:
+    """The same ground in smaller pixels, where the nearest pixel of some file would be a shifted one.
+
+    Of ``counts``, no stored pixel is passed over.
+    """
+    if not (astride := _astride(footprints, scenes, counts)).any():
         return footprints
     # Far-flung islands count as larger than their ground, since all the tiles between them are visited.
     side = np.fmax(np.sqrt(shapely.area(footprints.shapes)), footprints.boxes[:, 2:].max(axis=1) / 16)
-    halvings = np.ceil(np.log2(ACROSS / side.clip(1)))
-    cuts = np.where(astride, 2 ** halvings.clip(0, np.log2(MOST_CUTS)), 1).astype(int)
+    halvings = np.ceil(np.log2(ACROSS / (side * astride).clip(1)))
+    cuts = np.where(astride, astride * 2 ** halvings.clip(0, np.log2(MOST_CUTS)), 1).astype(int)
     placed, choice = footprints.choice >= 0, footprints.choice.copy()
     pairs, choice[placed] = np.unique(np.column_stack([choice, cuts])[placed], axis=0, return_inverse=True)
     grids = [

@@ -150,7 +150,7 @@ def _direct(
         "mean" if measure.reduce in ("median", "mode") and slices * height * width == 1 else measure.reduce
     )
     parts = tally(values.swapaxes(0, 1).reshape(slices, -1), runs, reduce)
-    values, usable = finish(parts, np.arange(batch), batch, reduce, chunk.takes_clearest)
+    values, usable = finish(parts, np.arange(batch), batch, reduce, chunk.composite)
     return {"values": values, "usable": usable / (height * width)}
 
 
@@ -173,7 +173,7 @@ def _encoded(
     chosen = [channels.index(channel) for channel in measure.channels]
     patches = patches[:, :, : len(chosen)] if chosen == list(range(len(chosen))) else patches[:, :, chosen]
     usable = np.isfinite(patches).all(axis=2).mean(axis=(2, 3)) / (1 if inside is None else inside.mean())
-    if chunk.takes_clearest:
+    if chunk.composite == "least-cloudy":
         clearest = np.s_[np.arange(len(patches))[:, None], usable.argmax(axis=1)[:, None]]
         patches, usable = patches[clearest], usable[clearest]
     if measure.encode:

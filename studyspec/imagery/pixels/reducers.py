@@ -77,13 +77,15 @@ def tally(values: np.ndarray, runs: Runs, reduce: str) -> ZonalSums:
 
 
 def finish(
-    parts: ZonalSums, unit: np.ndarray, size: int, reduce: str, clearest: bool
+    parts: ZonalSums, unit: np.ndarray, size: int, reduce: str, composite: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's value, and its usable pixels in a slice. ``unit`` is that of each part.
 
-    The slices are pooled, unless each unit is to take only its ``clearest``.
+    The slices are pooled, unless under `least-cloudy` each unit takes only its clearest. A `sum` or an `area` is the
+    mean of the slices that show the unit, but slices that are themselves totals over time add up.
     """
-    if reduce in ("mean", "sum") and parts.total.shape == (1, size) and (unit == np.arange(size)).all():
+    clearest, amount = composite == "least-cloudy", reduce in ("sum", "area")
+    if (amount or reduce == "mean") and parts.total.shape == (1, size) and (unit == np.arange(size)).all():
         (usable,), (weight,), (total,) = parts.usable, parts.weight, parts.total
         with np.errstate(all="ignore"):
             return total / weight if reduce == "mean" else np.where(usable > 0, total, np.nan), usable
@@ -99,8 +101,9 @@ def finish(
     with np.errstate(all="ignore"):
         if reduce == "mean":
             value = total / weight
-        elif reduce == "sum":
-            value = np.where(usable > 0, total, np.nan)
+        elif amount:
+            whole = clearest or (reduce == composite == "sum")
+            value = np.where(usable > 0, total / (1 if whole else (by_slice > 0).sum(axis=0)), np.nan)
         elif reduce == "std":
             between = (
                 parts.weight[kept] * (parts.total[kept] / parts.weight[kept] - (total / weight)[owner]) ** 2

@@ -1,7 +1,7 @@
 """A scene's stored values under one box of a lattice, and which of its pixels are usable."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -26,10 +26,13 @@ class StoredPixels:
     values: dict[str, np.ndarray]
     unusable: np.ndarray
     """Where the pixel is masked, or outside the scene."""
+    shares: dict[str, np.ndarray] = field(default_factory=dict)
+    """For the bands that are counted, the share of a stored pixel that each pixel amounts to."""
 
     def take(self, pixels: np.ndarray) -> "StoredPixels":
         values = {name: band.take(pixels) for name, band in self.values.items()}
-        return StoredPixels(self.scene, values, self.unusable.take(pixels))
+        shares = {name: band.take(pixels) for name, band in self.shares.items()}
+        return StoredPixels(self.scene, values, self.unusable.take(pixels), shares)
 
 
 def scenes_under(view: View, lattice: Lattice, box: Box) -> list[list[list[Scene]]]:

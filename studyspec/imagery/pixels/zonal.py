@@ -87,7 +87,7 @@ def _from_pixels(
     answers: list[Arrays] = []
     for index, measure in enumerate(measures):
         joined = ZonalSums.joined([tallies[index] for _, tallies in found], order)
-        values, usable = finish(joined, parts[order, 0], size, measure.reduce, chunk.takes_clearest)
+        values, usable = finish(joined, parts[order, 0], size, measure.reduce, chunk.composite)
         answers.append({"values": values, "usable": usable})
     return answers
 
@@ -101,7 +101,7 @@ def _from_histograms(
     if not (counts := _in_each_tile(chunk, tiles, partial(_count_tile, chunk, factored, rasters), advance)):
         return []
     shape = len(chunk.boxes), len(chunk.views[0].slices)
-    return list(histograms.reduce_counts(factored, counts, shape, chunk.cases, chunk.takes_clearest))
+    return list(histograms.reduce_counts(factored, counts, shape, chunk.cases, chunk.composite))
 
 
 def _count_tile(

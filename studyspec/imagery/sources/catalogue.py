@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from studyspec.data.sample import InputFile
-from studyspec.errors import StudyError, invalid_data
+from studyspec.errors import StudyError, invalid_data, invalid_study
 from studyspec.findings import KeyPath
 from studyspec.imagery.sources.acquisitions import of_the_sensor
 from studyspec.imagery.sources.bands import name_bands, tested_as_codes
@@ -84,6 +84,9 @@ def open_catalogue(
         named = name_bands(entry, name, listed, used, header, encoded)
         found = {band for scene in named for band in scene.assets}
         columns = frozenset(band for band, _ in uses if band in table and band not in found)
+        axes = (location.x, location.y) if (location := plan.study.data.location) else ()
+        if len(found) == 1 and (lone := min(found)) in used and lone in table and lone not in axes:
+            _refuse_column_as_band(lone, name_bands(entry, name, listed, [], header, encoded), uses, name)
         uses = [(band, place) for band, place in uses if band not in columns]
         if used != (bands := list(dict.fromkeys(band for band, _ in uses))):
             used, named = bands, name_bands(entry, name, listed, bands, header, encoded)
@@ -111,6 +114,18 @@ def open_catalogue(
     if entry.window:
         _refuse_unread_dates(passes, at)
     return Catalogue(name, entry, passes, visible, mask, tuple(listing.inputs), left_out, columns)
+
+
+def _refuse_column_as_band(
+    band: str, scenes: list[ListedScene], uses: list[tuple[str, KeyPath]], name: str
+) -> None:
+    """A lone band takes any name. That of a column may mean either, unless the ``scenes`` themselves give it."""
+    if not any(band in scene.assets or band.casefold() in scene.name.casefold() for scene in scenes):
+        raise invalid_study(
+            f"`{band}` is a column of the table, but would be read as the one band of `{name}`, which has no name",
+            f"Name the band under `{name}`: `bands: [{band}]` if this is it, or else as in `bands: [level]`.",
+            dict(uses)[band],
+        )
 
 
 def _with_bands(listed: list[ListedScene], wanted: list[str]) -> tuple[list[ListedScene], dict[str, str]]:

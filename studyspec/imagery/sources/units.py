@@ -16,6 +16,8 @@ class Unit(NamedTuple):
     other_span: tuple[float, float]
     conversion: str
     """To the other unit, where that is the customary one."""
+    per_day: float = 0
+    """For a rate, how many of its units of time make a day."""
 
 
 UNITS = {
@@ -30,7 +32,19 @@ UNITS = {
             (180, 345),
             "",
         ),
-        Unit("kg m-2 s-1", "(kg(m-2|/m2)|mm)(s-1|/s)", (-1e-3, 0.04), "mm a day", (0, 2000), "* 86400"),
+        Unit(
+            "kg m-2 s-1", "(kg(m-2|/m2)|mm)(s-1|/s)", (-1e-3, 0.04), "mm a day", (0, 2000), "* 86400", 86400
+        ),
+        Unit(
+            "mm an hour",
+            "(kg(m-2|/m2)|mm)((h|hr|hour)-1|(/|per)(h|hr|hour))",
+            (0, 2000),
+            "mm",
+            (0, 2000),
+            "",
+            24,
+        ),
+        Unit("mm a day", "(kg(m-2|/m2)|mm)((d|day)-1|(/|per)(d|day))", (0, 2000), "mm", (0, 2000), "", 1),
         Unit("metres of water", "m(et(er|re)s?)?", (-1e-3, 0.9), "mm", (0, 2000), "* 1000"),
     )
 }

@@ -32,7 +32,7 @@ from studyspec.stats.variance.interval import Interval, interval
 from studyspec.strategies.randomized.results import ArmAttrition, Attrition, LeeBounds
 from studyspec.strategies.randomized.settings import Assignment
 
-_WANTS = ("missing `", "missing a location", "no usable pixels", "no window", "an incomplete total")
+_WANTS = ("missing `", "missing a location", "no usable pixels", "no window", "an incomplete ")
 """How the reasons begin for which a row counts as lost."""
 
 
