@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from studyspec.registration.changes import Change
     from studyspec.results.study import Results
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Change",
     "Finding",
