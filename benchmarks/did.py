@@ -38,7 +38,8 @@ def _their_poisson(table):
 
 
 def _their_switchers(table):
-    found = ChaisemartinDHaultfoeuille().fit(table, "y", "unit", "period", "d", L_max=6)
+    """Without the decomposition of two-way fixed effects, which needs 18 GB here."""
+    found = ChaisemartinDHaultfoeuille(twfe_diagnostic=False).fit(table, "y", "unit", "period", "d", L_max=6)
     return [found.event_study_effects[horizon]["effect"] for horizon in range(1, 7)]
 
 

@@ -103,6 +103,7 @@ def _synthetic_cases():
         ("synthetic-did", many, "40 of 400 units, 30 refits", _quiet(_their_synthetic_did, many, 30)),
     ):
         ours = partial(_main, "y ~ d", table, estimator=estimator, **SYNTHETIC)
+        ours()  # the first fit after an install compiles the solver
         yield Case(f"`{estimator}`: {size}", ours, "diff-diff", peer, _same_estimate, 2)
 
 

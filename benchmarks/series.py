@@ -52,12 +52,13 @@ def own_windows(count):
 def own_windows_by_loop(count):
     """GDAL's cache holds every block here, so the loop too decodes each once."""
     (folder, dates), table, means = monthly(), villages(count), []
+    ends = dates + pd.offsets.MonthEnd()  # a month that straddles the treatment is left out
     with ExitStack() as stack:
         files = np.array([stack.enter_context(rasterio.open(path)) for path in sorted(folder.glob("*.tif"))])
         for row, column, start in zip(
             table["row"] - SIDE // 2, table["column"] - SIDE // 2, table["start"], strict=True
         ):
-            shown = files[(dates < start) & (dates >= start - pd.DateOffset(years=2))]
+            shown = files[(ends < start) & (dates >= start - pd.DateOffset(years=2))]
             patches = [file.read(1, window=((row, row + SIDE), (column, column + SIDE))) for file in shown]
             means.append([np.median(patches, axis=0).mean()])
     return means
