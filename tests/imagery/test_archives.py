@@ -1,6 +1,7 @@
 """Named archives, against a stand-in that serves simulated files under the providers' names."""
 
 from itertools import count
+from threading import Barrier
 
 import numpy as np
 import pandas as pd
@@ -275,6 +276,32 @@ def test_hls_takes_the_matched_infrared_of_both_satellites(tmp_path, provider):
         files = {band: f"{kind}{band}.tif" for band in (*bands, "Fmask")}
         provider.add_item(f"HLS.{kind}.T36NVG", f"hls2-{kind.lower()}", f"2021-07-0{len(bands)}", files)
     assert values(tmp_path, centres((1, 1)), entry(provider, "hls"), "nir") == pytest.approx([0.2])
+
+
+def test_the_headers_in_cloud_storage_are_asked_for_all_at_once(tmp_path, provider):
+    for day in range(1, 10):
+        files = {band: f"{day}{band}.tif" for band in ("red", "qa_pixel")}
+        write(provider.folder / files["red"], np.full((4, 4), 10_000, "uint16"))
+        write(provider.folder / files["qa_pixel"], np.full((4, 4), 21824, "uint16"))
+        provider.add_item(f"s{day}", "landsat-c2-l2", f"2010-01-0{day}", files)
+    together = Barrier(18, timeout=30)
+
+    def wait_for_the_others(request):
+        if request.path.endswith(".tif"):
+            together.wait()
+
+    provider.fault = wait_for_the_others
+    found = values(tmp_path, centres((1, 1)), entry(provider, "landsat-c2-l2"), "red")
+    assert found == pytest.approx([0.075]) and provider.busiest == 18
+
+
+@pytest.mark.parametrize(("side", "requests", "blocks"), [(64, 1, 3), (128, 2, 2)])
+def test_only_a_small_block_is_fetched_to_save_a_request(tmp_path, provider, side, requests, blocks):
+    write(provider.folder / "a.tif", image := noise(512, 1024), tiled=True, blockxsize=side, blockysize=side)
+    table = centres((400, 511), (400, 512 + side))
+    found = values(tmp_path, table, {"scenes": f"{provider.url}/a.tif"})
+    assert found.tolist() == [image[400, 511], image[400, 512 + side]]
+    assert len(provider.requests) == 1 + requests and provider.sent == 2**14 + blocks * 2 * side**2
 
 
 def test_a_provider_gets_no_more_connections_than_it_allows(tmp_path, provider):

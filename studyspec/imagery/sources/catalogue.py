@@ -17,13 +17,14 @@ from studyspec.imagery.sources.remote import is_remote
 from studyspec.imagery.sources.scenes import Pass, Scene, into_passes
 from studyspec.imagery.sources.sentinel2_offset import settle_offsets
 from studyspec.imagery.windows import in_season
+from studyspec.spec.archives.records import OBJECT_STORE
 from studyspec.spec.bands import band_uses, unknown_band
 from studyspec.spec.expression import parse_expression
 from studyspec.spec.imagery import Imagery
 from studyspec.spec.plan import Plan
 from studyspec.spec.quantities import Span
 from studyspec.spec.sensors.records import Sensor
-from studyspec.threads import in_threads
+from studyspec.threads import in_threads, thread_pool
 
 DATE_HINT = (
     'Put its date in its file name, as `2010-06-15`; say where it is, as in `dates: "{month}_{year}"`; '
@@ -106,7 +107,8 @@ def open_catalogue(
         listed, left_out = _with_bands(listed, wanted)
         if remote:  # all at once, where each scene would wait for its bands in turn
             assets = (scene.assets[band] for scene in listed for band in wanted if band in scene.assets)
-            in_threads(header, {asset.location: asset for asset in assets}.values(), remote)
+            with thread_pool(remote, OBJECT_STORE) as pool:  # each provider's own limit still holds
+                list(pool.map(header, {asset.location: asset for asset in assets}.values()))
         opened = in_threads(
             lambda scene: open_scene(entry, scene, wanted, flags, header, at, used), listed, remote
         )

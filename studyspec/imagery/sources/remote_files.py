@@ -39,8 +39,8 @@ OPENING = 2**14
 """The bytes that are read on opening a file, which hold the header of most; also the least that is read ahead."""
 LONGEST = 2**22
 """The most bytes of one request, and so the most that an interruption loses of it."""
-NEGLIGIBLE = 2**12
-"""A gap of fewer bytes is fetched, to save a request."""
+NEGLIGIBLE = 2**14
+"""A gap of fewer bytes is fetched, to save a request: many blocks of a mask, but seldom one of reflectance."""
 DISK_FULL = "The cache's disk is full or read-only. Set STUDYSPEC_CACHE to another folder."
 _MESSAGE = re.compile(rb"(?i)(?!\s*(ncols|nrows|[xy]llc))[^\x00-\x08\x0e-\x1f]*")
 """Text, which no raster is but an ASCII grid."""
