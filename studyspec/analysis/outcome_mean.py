@@ -31,8 +31,10 @@ def outcome_mean(found: Estimate) -> OutcomeMean | None:
             weights = np.divide(weights, labels.probability, out=weights, where=weights > 0)
     if not (kept := weights > 0).any():
         return None
-    mean = np.average(values[kept], weights=weights[kept])
-    return OutcomeMean(mean=mean, among=among, zero=zero, of=of, n=int(kept.sum()))
+    if not kept.all():
+        values, weights = values[kept], weights[kept]
+    mean = weights @ values / weights.sum()
+    return OutcomeMean(mean=mean, among=among, zero=zero, of=of, n=len(values))
 
 
 def _reference_rows(

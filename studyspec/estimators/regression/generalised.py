@@ -131,10 +131,11 @@ def _without_information(
     outcome: np.ndarray, is_logit: bool
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """Marks the groups of one row, and those whose outcomes are all zero or, for a logit, all one."""
+    not_zero, not_one = outcome != 0, outcome != 1
 
     def is_lost(codes: np.ndarray, kept: np.ndarray) -> np.ndarray:
-        lost = (rows_kept(codes, kept) == 1) | (rows_kept(codes, kept & (outcome != 0)) == 0)
-        return lost | (rows_kept(codes, kept & (outcome != 1)) == 0) if is_logit else lost
+        lost = (rows_kept(codes, kept) == 1) | (rows_kept(codes, kept & not_zero) == 0)
+        return lost | (rows_kept(codes, kept & not_one) == 0) if is_logit else lost
 
     return is_lost
 

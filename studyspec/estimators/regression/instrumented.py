@@ -57,8 +57,8 @@ def fit_instrumented(
             arrays = design.outcome, wanted, controls, design.fixed_effects, design.weights
             return least_squares(*arrays, instruments=instruments, after=after)
 
-    def as_fit(found: Regression) -> Fit:
-        effect, *terms = found.effects
+    def as_fit(found: Regression, effects: tuple[Effect, ...] = ()) -> Fit:
+        effect, *terms = effects or found.effects
         last = LastRegression(found.regressors, after.basis if after else None, residual=found.residual)
         return Fit(effect, dict(zip(list(wanted)[1:], terms, strict=True)), regression=last)
 
@@ -74,7 +74,7 @@ def fit_instrumented(
         f"standard errors. So each {left_out} was left out of its own first stage (Kolesár 2013)."
     )
     fit = replace(
-        as_fit(replace(found.regression, effects=_with_first_stage_noise(design, found))),
+        as_fit(found.regression, _with_first_stage_noise(design, found)),
         describe=lambda _: _diagnostics(design, plain, found),
         adjustments=(Rule("jackknife-first-stage", description, as_fit(plain)),) if bias else (),
         estimator="jive",

@@ -34,7 +34,7 @@ def standardised(blocks: Sequence[np.ndarray], weights: np.ndarray) -> tuple[np.
 
     def standardise(column: np.ndarray) -> float:
         column -= (mean := weights @ column / total)
-        spread = np.sqrt((column if even else column * weights) @ column / total)
+        spread = np.sqrt((column @ column if even else _products(column[:, None], weights).item()) / total)
         column *= 1 / spread if spread > 1e-12 * abs(mean) else 0
         return spread
 
@@ -103,8 +103,12 @@ def _times_root(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _products(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    parts = (_times_root(columns[rows], weights[rows]) for rows in slices(max(len(columns), 1), IN_CACHE))
-    return reduce(np.add, (part.T @ part for part in parts))
+    def of_rows(rows: slice) -> np.ndarray:
+        if columns.shape[1] == 1:  # symmetry saves nothing, and the roots cost more than the rest
+            return weighted(columns[rows], weights[rows]) @ columns[rows]
+        return (part := _times_root(columns[rows], weights[rows])).T @ part
+
+    return reduce(np.add, map(of_rows, slices(max(len(columns), 1), IN_CACHE)))
 
 
 def _triangle(

@@ -178,11 +178,11 @@ def _absorbed_newton(model: _Likelihood, offset: np.ndarray | float, absorbed: A
     """Iteratively reweighted least squares, with the fixed effects absorbed (Correia, Guimarães and Zylkin 2020)."""
     columns, outcome, weights, is_logit = model.columns, model.outcome, model.weights, model.family == "logit"
     wanted, slopes = dict(zip(absorbed.names, columns.T, strict=True)), np.zeros(columns.shape[1])
-    average = np.average(outcome, weights=weights)
+    average = weights @ outcome / weights.sum()
     mean = np.full(len(outcome), average)
     if average <= 0 or (is_logit and average >= 1):
         return GlmFit(slopes, mean, False)
-    index = offset - np.mean(offset) + (logit(mean) if is_logit else np.log(mean))
+    index = offset - np.mean(offset) + np.full_like(mean, logit(average) if is_logit else np.log(average))
     # The Poisson effects of the finest grouping are solved for exactly. That holds even for a group whose
     # pseudo-outcomes sum below zero, which no logarithm could fit and which it would be biased to drop.
     finest = None if is_logit else max(absorbed.fixed_effects.T, key=np.max, default=None)
@@ -203,12 +203,13 @@ def _absorbed_newton(model: _Likelihood, offset: np.ndarray | float, absorbed: A
             if not count:
                 raise
             break  # the weights have left only rows in which a wanted column does not vary
-        change, moves = working - step.residual, np.array([effect.estimate for effect in step.effects])
+        change, moves = np.subtract(working, step.residual, out=working), step.slopes
         # With a negative group the loss is not convex, so the step is bounded and not searched for.
         damping = max(1, change.max() / 4, -change.min() / 4)
-        index, slopes = index + (change / damping if damping > 1 else change), slopes + moves / damping
+        index += change / damping if damping > 1 else change
+        slopes = slopes + moves / damping
         if np.abs(moves * spread).max() < 1e-8 and np.sqrt(change**2 @ precision / precision.sum()) < 1e-4:
-            contrasts = np.array([effect.contrast for effect in step.effects]) / size
+            contrasts = step.contrasts / size
             if (variance < 0).any():
                 contrasts = np.linalg.solve((contrasts * variance) @ columns, contrasts)
             return GlmFit(slopes, mean, True, None, contrasts, step.regressors)

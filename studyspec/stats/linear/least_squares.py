@@ -8,6 +8,7 @@ Columns are put on one scale first, so that what counts as collinear does not de
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -52,13 +53,24 @@ class Partialled:
 
 @dataclass(frozen=True)
 class Regression:
-    effects: tuple[Effect, ...]
-    """One for each column of interest."""
+    slopes: np.ndarray
+    """(m,) of the columns of interest."""
+    contrasts: np.ndarray
+    """(m, n) their outcome weights."""
+    leverage: np.ndarray | None
     residual: np.ndarray
     regressors: np.ndarray
     """(n, r) columns that span the design after absorption, for the variance's small-sample corrections."""
     parts: Partialled
     """Of the outcome, the columns of interest and the instruments."""
+
+    @cached_property
+    def effects(self) -> tuple[Effect, ...]:
+        """One for each column of interest."""
+        return tuple(
+            Effect(float(slope), contrast * self.residual, contrast, self.leverage)
+            for slope, contrast in zip(self.slopes, self.contrasts, strict=True)
+        )
 
 
 def partial_out(
@@ -142,11 +154,7 @@ def least_squares(
     residual = regressors.dot(-slopes)
     residual += parts.residuals[:, 0]
     leverage = row_leverage([design, parts.earlier], weights, fixed_effects) if with_leverage else None
-    effects = tuple(
-        Effect(float(slope), contrast * residual, contrast, leverage)
-        for slope, contrast in zip(slopes, contrasts, strict=True)
-    )
-    return Regression(effects, residual, design, parts)
+    return Regression(slopes, contrasts, leverage, residual, design, parts)
 
 
 def require_variation(
@@ -191,6 +199,7 @@ def on_all_rows(kept: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Values of the kept rows, with zeros for the others."""
     if kept.all():
         return values
-    full = np.zeros((len(kept), *values.shape[1:]))
-    full[kept] = values
+    full = np.zeros((len(kept), *values.shape[1:]), order="F")
+    for column, own in zip(np.atleast_2d(full.T), np.atleast_2d(values.T), strict=True):
+        column[kept] = own  # a mask is several times as fast on one column as on the rows of a few
     return full
