@@ -16,7 +16,7 @@ from studyspec.spec.adoption import Adoption
 from studyspec.spec.dependence import cluster_columns
 from studyspec.spec.plan import AnalysisPlan, Plan
 from studyspec.spec.syntax import show
-from studyspec.stats.layout import compact, crossed
+from studyspec.stats.layout import compact, crossed, first_rows, occurs
 
 
 def treatment_timing(analysis: AnalysisPlan, frame: pd.DataFrame, sample: Sample) -> Timing | None:
@@ -32,7 +32,8 @@ def treatment_timing(analysis: AnalysisPlan, frame: pd.DataFrame, sample: Sample
     untreated = treatment == 0
     stops = first_treated(untreated & (sample.time > cohort), groups, sample.time)
     last_untreated = -first_treated(untreated & (sample.time < cohort), groups, -sample.time)
-    starts = _starts(cohort, last_untreated, np.flatnonzero(np.bincount(sample.time)))
+    each = first_rows(groups := compact(groups))
+    starts = _starts(cohort[each], last_untreated[each], np.flatnonzero(occurs(sample.time))).take(groups)
     if sample.periods is not None and sample.periods.hasnans:
         unseen = np.isfinite(cohort) & np.isfinite(last_untreated)
         when, at = analysis.nodes[analysis.treatment].when, ("nodes", analysis.treatment, "when")
@@ -62,13 +63,13 @@ def settle_timing(
     if timing is None or sample.time is None or not analysis.strategy.for_staggered:
         return analysis
     starts, time = timing.start[kept], sample.time[kept]
-    cohorts = np.searchsorted(np.flatnonzero(np.bincount(time)), starts[time >= starts])
+    cohorts = np.searchsorted(np.flatnonzero(occurs(time)), pd.unique(starts[time >= starts]))
     staggered = np.count_nonzero(np.bincount(cohorts)[1:]) > 1
     return analysis.strategy.for_staggered(plan.study.data, analysis) if staggered else analysis
 
 
 def _starts(first: np.ndarray, last_untreated: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    """(n,) cohorts, from the periods in which each row's group is first seen treated and last seen untreated.
+    """The groups' cohorts, from the periods in which each is first seen treated and last seen untreated.
 
     A group whose start falls in a gap of its rows joins the last cohort that is seen to start in that gap, and so
     makes no cohort of its own. One that is treated when first seen started at some unknown time before.

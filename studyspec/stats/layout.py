@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import pairwise
 from threading import get_ident
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from studyspec.threads import for_each
 Cached = TypeVar("Cached")
 _PILOT = 8192
 """Of more rows than this, the first are looked at first, since they often settle a question."""
+_RUNS = 4096
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,10 @@ class Layout:
         return has_location(self.lonlat)
 
     @cached_property
+    def in_several_places(self) -> bool:
+        return bool(self.located.any() and np.nanmax(np.abs(self.unit_points[0])) > 1)
+
+    @cached_property
     def together(self) -> np.ndarray:
         """Codes without gaps of the rows that belong together: a unit's, and those of its first cluster."""
         return compact(self.unit) if self.clusters is None else linked(self.unit, self.clusters[:, 0])
@@ -124,7 +130,7 @@ class Layout:
     def axes(self) -> Iterator[np.ndarray]:
         """Each (n,) column of ``points`` in turn, with zero where a row has no location."""
         points, of_row = self.unit_points
-        return (np.nan_to_num(axis)[of_row] for axis in points.T)
+        return (np.where(np.isnan(axis), 0.0, axis)[of_row] for axis in points.T)
 
     def centres(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which of the groups have a location, and the (m, 3) mean point of each of those."""
@@ -235,14 +241,25 @@ def group_sizes(codes: np.ndarray) -> np.ndarray:
     return np.bincount(codes[starts], np.diff(starts, append=len(codes))).astype(np.int64)
 
 
+def _run_sums(starts: np.ndarray, values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Some runs at a time, so that the products stay in the processor's cache."""
+    sums, edges = np.empty(len(starts)), np.append(starts[::_RUNS], len(values)).tolist()
+    for index, (first, last) in enumerate(pairwise(edges)):
+        runs = slice(index * _RUNS, (index + 1) * _RUNS)
+        own = values[first:last] if weights is None else values[first:last] * weights[first:last]
+        np.add.reduceat(own.astype(float, copy=False), starts[runs] - first, out=sums[runs])
+    return sums
+
+
 def group_sums(codes: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Sum (n,) or (n, k) values by code, each times any (n,) weights."""
     starts = _run_starts(codes)
     codes = codes if starts is None else codes[starts]
 
     def summed(column: np.ndarray) -> np.ndarray:
-        column = column if weights is None else column * weights
-        return np.bincount(codes, column if starts is None else np.add.reduceat(column, starts, dtype=float))
+        if starts is None:
+            return np.bincount(codes, column if weights is None else column * weights)
+        return np.bincount(codes, _run_sums(starts, column, weights))
 
     if values.ndim == 1:
         return summed(values)

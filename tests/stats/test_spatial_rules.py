@@ -24,7 +24,7 @@ def test_a_confined_arm_is_given_a_shock_of_its_own(rng, monkeypatch):
     region = regions(places := scattered(900, rng))
     world = np.isin(region, [0, 11]), rng.normal(size=12)[region] + rng.normal(size=900), layout_of(places)
     found = fitted(*world)
-    monkeypatch.setattr(spatial, "_confined_areas", lambda cells, contrast: None)
+    monkeypatch.setattr(spatial, "_confined_areas", lambda *_: None)
     assert found.method.areas == 2 and found.width > 1.2 * fitted(*world).width
 
 
@@ -59,10 +59,9 @@ def test_each_rival_field_is_measured_against_the_smooth_fields_alone(rule, rng,
     treated = rng.random(900) < 0.5 if rule == "spatial-effect" else np.isin(region, [0, 11])
     shocks = rng.normal(size=12)[region] * (treated if rule == "spatial-effect" else 1)
     world = treated, shocks + rng.normal(size=900), layout_of(places)
-    found, every = fitted(*world), spatial._candidate_fields
-    monkeypatch.setattr(
-        spatial, "_candidate_fields", lambda *given: (f for f in every(*given) if not f.rival)
-    )
+    source = "_fields_of_mixed_arms" if rule == "spatial-effect" else "_fields_of_areas"
+    found, every = fitted(*world), getattr(spatial, source)
+    monkeypatch.setattr(spatial, source, lambda *given: (f for f in every(*given) if not f.rival))
     listed = {each.rule: each.width_ratio for each in found.adjustments}
     assert listed[rule] == pytest.approx(found.width / fitted(*world).width) and listed[rule] > 1.02
 

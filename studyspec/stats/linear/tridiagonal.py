@@ -26,7 +26,8 @@ class Tridiagonal:
 
         if len(columns) == 1:
             return columns
-        work = _BLOCK * sum(columns.shape)
+        # Without a workspace LAPACK applies the reflectors singly, which is faster for one column.
+        work = 1 if columns.shape[1] == 1 else _BLOCK * sum(columns.shape)
         rest = dormqr("L", "N" if back else "T", self.reflectors, self.factors, columns[1:], work)[0]
         return np.vstack([columns[:1], rest])
 

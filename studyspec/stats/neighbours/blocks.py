@@ -48,7 +48,7 @@ def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     packed = keys << bits
     packed |= np.arange(len(keys))
     packed.sort()
-    return packed & (2**bits - 1), packed >> bits
+    return packed & (2**bits - 1), np.right_shift(packed, bits, out=packed)
 
 
 def _cuts(
@@ -81,7 +81,8 @@ def spatial_blocks(
     weight = group_sizes(groups).astype(float) if weights is None else group_sums(groups, weights)
     placed, centres = layout.together_centres if groups is layout.together else layout.centres(groups)
     spare = int(np.ceil(count * weight[~placed].sum() / weight.sum()))
-    block = count + np.cumsum(~placed) % max(spare, 1)
+    block = np.empty(len(placed), np.int64)
+    block[~placed] = count + np.arange(1, len(placed) - len(centres) + 1) % max(spare, 1)
     if placed.any():
         block[placed] = split_space(centres, weight[placed], max(count - spare, 1))
     return compact(block)[groups]

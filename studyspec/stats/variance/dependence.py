@@ -94,9 +94,7 @@ def require_locations(layout: Layout, dependence: Dependence) -> None:
 
 def is_spatial(layout: Layout, dependence: Dependence) -> bool:
     """Whether `auto` means the spatial variance: the rows lie in more than one place."""
-    return bool(
-        dependence == "auto" and layout.located.any() and np.nanmax(np.abs(layout.unit_points[0])) > 1
-    )
+    return dependence == "auto" and layout.in_several_places
 
 
 def is_blocked(dependence: Dependence, layout: Layout) -> TypeGuard[Blocks]:

@@ -19,14 +19,14 @@ worst-case critical value. So their guarantee does not carry over: coverage is s
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from studyspec.results.intervals import VarianceMethod
-from studyspec.stats.layout import Layout, compact, group_sums
+from studyspec.stats.layout import Layout, compact, group_sizes, group_sums
 from studyspec.stats.linear.tridiagonal import Tridiagonal, tridiagonal
 from studyspec.stats.neighbours.blocks import spatial_blocks
 from studyspec.stats.variance.scores import MATERIAL, Scores, Variance, Without, basis_sums, extended
@@ -80,7 +80,7 @@ class Cells:
 
     def ranges(self, count: int) -> np.ndarray:
         """Ranges from within a cell up to a third of the typical distance between two rows."""
-        share = np.bincount(self.codes) / len(self.codes)
+        share = group_sizes(self.codes) / len(self.codes)
         longest = max(share @ self.distance @ share / 3, 1.0)
         nearest = np.median(np.sort(self.distance, axis=1)[:, :2].max(axis=1))
         return np.geomspace(np.clip(nearest / 3, longest / 300, longest / 2), longest, count)
@@ -101,9 +101,10 @@ def make_cells(layout: Layout, weight: np.ndarray) -> Cells:
 
 
 def _new_cells(layout: Layout, weight: np.ndarray) -> Cells:
-    mass = 1 / len(weight) + weight / weight.sum()
+    mass = weight / weight.sum()
+    mass += 1 / len(weight)
     codes = spatial_blocks(layout, CELLS, weights=mass)
-    axes, of_point, mass = layout.by_point(codes, mass * layout.located)
+    axes, of_point, mass = layout.by_point(codes, np.multiply(mass, layout.located, out=mass))
     totals = np.bincount(of_point, mass)
     placed = totals > 0
     totals[~placed] = 1
@@ -141,12 +142,28 @@ class _ErrorField:
 
     reach: float
     """The range of its correlation, in metres."""
-    of_sums: np.ndarray
-    """(cells, cells) the covariance that it gives the cells' sums of influence values."""
+    whitened: np.ndarray
+    """(m, m) the covariance that it gives the whitened sums of influence values."""
+    of_components: np.ndarray
+    """(q, q) and that which it gives their components."""
     of_estimate: float
     """The variance that it gives the estimate."""
     rival: bool = False
     """It is no smooth field in the errors, but one in the effect, or shocks to areas."""
+
+
+@dataclass(frozen=True)
+class _Carrier:
+    """What moves when each cell's errors move by some exposure. The last axis of each array is the cells."""
+
+    estimate: np.ndarray
+    whitened: np.ndarray
+    components: np.ndarray
+
+    def field(self, reach: float, covariance: np.ndarray, rival: bool = False) -> _ErrorField:
+        """For the (cells, cells) covariance of such moves."""
+        whitened, components = (each @ covariance @ each.T for each in (self.whitened, self.components))
+        return _ErrorField(reach, whitened, components, self.estimate @ covariance @ self.estimate, rival)
 
 
 @dataclass(frozen=True)
@@ -173,7 +190,7 @@ def spatial_variance(scores: Scores, layout: Layout, clustered: Variance | None 
     found = layout.cached("candidates", design, lambda: _candidates(scores, layout))
     if found is None:
         return Variance(np.nan, 1.0, VarianceMethod(name="spatial"))
-    sums, areas = np.bincount(found.cells.codes, scores.influence), found.areas
+    sums, areas = group_sums(found.cells.codes, scores.influence), found.areas
     probability = _posterior(found.whiten @ sums, found.fields)
     raw = float(((sums @ found.components) ** 2).sum())
     apart = 0.0
@@ -250,33 +267,42 @@ def _is_comparison(loading: np.ndarray) -> bool:
 
 def _candidates(scores: Scores, layout: Layout) -> _Candidates | None:
     """None where the design fits the cells exactly."""
-    cells = _new_cells(layout, scores.contrast**2)
-    weight = np.bincount(cells.codes, scores.contrast**2)
+    cells = _new_cells(layout, weight := scores.contrast**2)
+    weight = group_sums(cells.codes, weight)
     exposure, basis = _exposure(layout, cells, scores.contrast), scores.basis
     own = basis_sums(basis, cells.codes, scores.contrast)
-    noise = _ErrorField(0.0, _response(scores, cells, own @ own.T, scores.contrast), weight.sum())
+    noise = _response(scores, cells, weight, own @ own.T, scores.contrast)
     components = spatial_components(cells, weight)
-    from_noise = components.T @ noise.of_sums @ components
+    from_noise = components.T @ noise @ components
     if np.trace(from_noise) < 1e-6 * weight.sum():
         return None
 
     if np.ptp(exposure) and not scores.fixed_effects:
         basis = extended(basis, [(exposure * (scores.contrast != 0))[:, None]])
         own = np.hstack([own, basis_sums(basis[-1:], cells.codes, scores.contrast)])
-    fitted = own @ basis_sums(basis, cells.codes, exposure).T, own @ own.T
+    fitted = own @ basis_sums(basis, cells.codes, exposure).T
+    loading = group_sums(cells.codes, exposed := scores.contrast * exposure)
+    areas = _confined_areas(cells, loading, np.abs(exposed, out=exposed).sum())
+    del exposed
     whiten = _whitening(noise, weight)
-    areas = _confined_areas(cells, scores.contrast * exposure)
-    fields, covariances, true, kinds = [], [from_noise[None]], [np.array([noise.of_estimate])], [(0.0, False)]
-    for field in _candidate_fields(scores, cells, exposure, fitted, areas):
-        whitened = whiten @ field.of_sums @ whiten.T
-        if np.trace(whitened) > 1e-9:  # otherwise the design absorbs this field
-            size = whitened.diagonal().mean()
+
+    def carrier(loading: np.ndarray, fitted: np.ndarray, exposure: np.ndarray) -> _Carrier:
+        response = _response(scores, cells, loading, fitted, exposure)
+        return _Carrier(loading, whiten @ response, components.T @ response)
+
+    errors = carrier(loading, fitted, exposure)
+    if areas is None:
+        candidates = _fields_of_mixed_arms(cells, errors, carrier(weight, own @ own.T, scores.contrast))
+    else:
+        candidates = _fields_of_areas(cells, errors, areas)
+    fields, covariances, true, kinds = [], [from_noise[None]], [np.array([weight.sum()])], [(0.0, False)]
+    for field in candidates:
+        if np.trace(field.whitened) > 1e-9:  # otherwise the design absorbs this field
+            size = field.whitened.diagonal().mean()
             strength = _STRENGTHS / size
-            fields.append(tridiagonal(whitened / size))
-            covariances.append(
-                from_noise + strength[:, None, None] * (components.T @ field.of_sums @ components)
-            )
-            true.append(noise.of_estimate + strength * field.of_estimate)
+            fields.append(tridiagonal(field.whitened / size))
+            covariances.append(from_noise + strength[:, None, None] * field.of_components)
+            true.append(weight.sum() + strength * field.of_estimate)
             kinds += [(field.reach, field.rival)] * len(strength)
     covariance = np.concatenate(covariances)
     expected = np.trace(covariance, axis1=1, axis2=2)
@@ -287,10 +313,12 @@ def _candidates(scores: Scores, layout: Layout) -> _Candidates | None:
     )
 
 
-def _response(scores: Scores, cells: Cells, fitted: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+def _response(
+    scores: Scores, cells: Cells, loading: np.ndarray, fitted: np.ndarray, exposure: np.ndarray
+) -> np.ndarray:
     """(cells, cells): how the first cell's sum moves when the second cell's errors move by ``exposure``.
 
-    ``fitted`` is the part of that which the regressors take.
+    ``loading`` is each cell's sum of contrast times exposure. ``fitted`` is the part which the regressors take.
     """
     codes, contrast = cells.codes, scores.contrast
     for groups in scores.fixed_effects:
@@ -298,52 +326,37 @@ def _response(scores: Scores, cells: Cells, fitted: np.ndarray, exposure: np.nda
 
         means = csr_array((exposure / np.bincount(groups)[groups], (groups, codes)))
         fitted = fitted + (csr_array((contrast, (codes, groups))) @ means).toarray()
-    return np.diag(np.bincount(codes, contrast * exposure)) - fitted
+    return np.diag(loading) - fitted
 
 
-def _confined_areas(cells: Cells, contrast: np.ndarray) -> np.ndarray | None:
+def _confined_areas(cells: Cells, loading: np.ndarray, size: float) -> np.ndarray | None:
     """(cells, cells): who shares an unbroken area on the smaller side of the comparison. None where the sides mix.
 
     A side's outcome weights have one sign: it is an arm, or the high or low values of a dose or an instrument.
+    ``loading`` is their sum in each cell, and ``size`` the sum of all their absolute values.
     """
-    loading = np.bincount(cells.codes, contrast)
     # Each cell must be mostly of one arm.
-    if np.abs(loading).sum() < 0.8 * np.abs(contrast).sum() or not _is_comparison(loading):
+    if np.abs(loading).sum() < 0.8 * size or not _is_comparison(loading):
         return None
-    smaller = loading > 0 if np.mean(loading[cells.codes] > 0) < 0.5 else loading < 0
+    smaller = (
+        loading > 0 if 2 * (group_sizes(cells.codes) @ (loading > 0)) < len(cells.codes) else loading < 0
+    )
     # Villages that were treated one by one also fill their cells, but their neighbours are often in the other arm.
     neighbours = np.argsort(cells.distance.round(), axis=1, kind="stable")[smaller, 1:5]
     return cells.adjoining(smaller) if neighbours.size and smaller[neighbours].mean() > 0.75 else None
 
 
-def _candidate_fields(
-    scores: Scores,
-    cells: Cells,
-    exposure: np.ndarray,
-    fitted: tuple[np.ndarray, np.ndarray],
-    areas: np.ndarray | None,
-) -> Iterator[_ErrorField]:
-    """Smooth fields in the errors, and the likeliest rival for this kind of contrast.
+def _fields_of_mixed_arms(cells: Cells, errors: _Carrier, effects: _Carrier) -> Iterator[_ErrorField]:
+    """Smooth fields. Mixed arms cancel most of one in the errors, but not an effect that varies from place to place."""
+    smooth = [(reach, cells.field(reach)) for reach in cells.ranges(5)]
+    yield from (errors.field(*each) for each in smooth)
+    yield from (effects.field(*each, rival=True) for each in smooth[::2])
 
-    ``fitted`` is as in ``_response``: for the exposure, and for the contrast.
-    """
 
-    def field(reach: float, covariance: np.ndarray, response: np.ndarray, loading: np.ndarray) -> _ErrorField:
-        return _ErrorField(reach, response @ covariance @ response.T, loading @ covariance @ loading)
-
-    contrast = scores.contrast
-    errors = _response(scores, cells, fitted[0], exposure), np.bincount(cells.codes, contrast * exposure)
+def _fields_of_areas(cells: Cells, errors: _Carrier, areas: np.ndarray) -> Iterator[_ErrorField]:
+    """Smooth fields in the errors, and shocks to the areas."""
     ranges = cells.ranges(5)
-    smooth = [(reach, cells.field(reach)) for reach in ranges]
-    for reach, covariance in smooth:
-        yield field(reach, covariance, *errors)
-
-    if areas is None:
-        # Mixed arms cancel most of an error field, but not an effect that varies from place to place.
-        effects = _response(scores, cells, fitted[1], contrast), np.bincount(cells.codes, contrast**2)
-        for reach, covariance in smooth[::2]:
-            yield replace(field(reach, covariance, *effects), rival=True)
-        return
+    yield from (errors.field(reach, cells.field(reach)) for reach in ranges)
     # If the areas are regions, each can have a shock that is the same all over it, and so leaves no trace in
     # its residuals. Only the other arm shows how large such shocks are.
     within = areas.diagonal()
@@ -351,7 +364,7 @@ def _candidate_fields(
         covariance = cells.field(reach)
         inside, outside = covariance * (within & within[:, None]), covariance * ~(within | within[:, None])
         for share in (0.7, 1.0):
-            yield replace(field(reach, outside + share * areas + (1 - share) * inside, *errors), rival=True)
+            yield errors.field(reach, outside + share * areas + (1 - share) * inside, rival=True)
 
 
 def _exposure(layout: Layout, cells: Cells, contrast: np.ndarray) -> np.ndarray:
@@ -360,8 +373,10 @@ def _exposure(layout: Layout, cells: Cells, contrast: np.ndarray) -> np.ndarray:
         return np.ones(len(contrast))
     time = compact(layout.time)
     periods = int(time.max()) + 1
-    table = np.bincount(cells.codes * periods + time, contrast, len(cells.spread) * periods)
-    return np.linalg.svd(table.reshape(-1, periods), full_matrices=False)[2][0][time]
+    places = cells.codes * periods
+    places += time
+    table = np.bincount(places, contrast, len(cells.spread) * periods)
+    return np.linalg.svd(table.reshape(-1, periods), full_matrices=False)[2][0].take(time)
 
 
 def _posterior(observed: np.ndarray, fields: list[Tridiagonal]) -> np.ndarray:
@@ -381,9 +396,9 @@ def _posterior(observed: np.ndarray, fields: list[Tridiagonal]) -> np.ndarray:
     return probability / probability.sum()
 
 
-def _whitening(noise: _ErrorField, weight: np.ndarray) -> np.ndarray:
+def _whitening(noise: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """(m, cells) combinations of the sums that independent noise leaves uncorrelated, with variance one."""
     scale = np.where(weight > 1e-9 * weight.max(), np.sqrt(weight), np.inf)
-    values, vectors = np.linalg.eigh(noise.of_sums / scale / scale[:, None])
+    values, vectors = np.linalg.eigh(noise / scale / scale[:, None])
     kept = values > 0.2  # the rest are mostly fitted away, and known only as well as the working model is
     return (vectors[:, kept] / np.sqrt(values[kept])).T / scale

@@ -19,7 +19,8 @@ from studyspec.results.record import keyed
 from studyspec.stats.effect import Effect
 from studyspec.strategies.did.aggregation import Aggregation
 from studyspec.strategies.did.event_study import aggregations
-from studyspec.strategies.did.group_time import DidSample, GroupTimeAtt, two_by_twos
+from studyspec.strategies.did.group_time import DidSample, GroupTimeAtt, TwoByTwo, two_by_twos
+from studyspec.threads import both
 from studyspec.wording import counted
 
 NO_BASE = "treated, but not seen in the period before its treatment"
@@ -74,14 +75,18 @@ def _simple_aggregate(
         if sample.paired:
             sums[sample.base(att.cohort), members] += in_base * values.sum(axis=0)
 
-    found, capped = [], 0
-    for each in two_by_twos(sample):
+    def include(each: TwoByTwo) -> None:
         add(influence, each.att, each.members, each.att.size[:, None] * each.difference.influence, 1)
         add(contrast, each.att, each.members, each.att.size[:, None] * each.difference.contrast, -1)
+
+    found, capped = [], 0
+    for each in two_by_twos(sample):
+        if aggregation:
+            both(partial(aggregation.add, each), partial(include, each), 2 * each.difference.influence.size)
+        else:
+            include(each)
         found.append(each.att)
         capped += each.difference.capped
-        if aggregation:
-            aggregation.add(each)
     if not found:
         raise invalid_data(
             "no cohort is seen before and after its start together with units that stay untreated",
@@ -94,10 +99,10 @@ def _simple_aggregate(
         add(influence, att, att.members, att.weights * (att.estimate - estimate)[:, None], 1)
     places = sample.time * influence.shape[1] + sample.member if sample.paired else sample.member
     # The two rows of a change share its influence.
-    effect = Effect(
-        estimate, influence.take(places) / (total * (1 + sample.paired)), contrast.take(places) / total
-    )
-    return effect, found, capped
+    influence /= total * (1 + sample.paired)
+    contrast /= total
+    by_row = both(partial(influence.take, places), partial(contrast.take, places), len(places))
+    return Effect(estimate, *by_row), found, capped
 
 
 def _unused(sample: DidSample, found: list[GroupTimeAtt]) -> dict[str, np.ndarray]:

@@ -191,8 +191,15 @@ def event_study(
     p_values = [
         found.p_value for found, lead in zip(intervals, leads, strict=True) if lead and found.std_error == 0
     ]
-    if known.any():
-        joint = correlation(_stacked(columns).T, sample.layout, spec.dependence, weight)
+    mean_after = Aggregate(after / later, 1, 0, influence / later, contrast / later, treated)
+
+    def related() -> np.ndarray | None:
+        if not known.any():
+            return None
+        return correlation(_stacked(columns).T, sample.layout, spec.dependence, weight)
+
+    joint, mean_at = both(related, lambda: estimated(mean_after, None), len(sample.design))
+    if joint is not None:
         covariance[np.ix_(known, known)] *= joint
         multiplier = band_multiplier(
             Covariance(joint, np.inf), level, stream(sample.design.seed, "event study")
@@ -213,7 +220,6 @@ def event_study(
                 **_figures(found),
             )
         )
-    mean_after = Aggregate(after / later, 1, 0, influence / later, contrast / later, treated)
     study = EventStudy(
         effects=tuple(effects),
         reference=max(references),
@@ -222,7 +228,7 @@ def event_study(
         step=sample.cohorts.timing.step,
         covariance=tuple(covariance),
         pre_trend_p_value=min(p_values, default=None),
-        mean_after=AggregateEstimate(**_figures(estimated(mean_after, None)(spec.level))),
+        mean_after=AggregateEstimate(**_figures(mean_at(spec.level))),
     )
     did = spec.section(Did)
     if not did or not did.sensitivity:

@@ -19,7 +19,15 @@ from studyspec.analysis.cohorts import Cohorts
 from studyspec.analysis.design import Design
 from studyspec.analysis.fit import LastRegression
 from studyspec.stats.effect import Effect
-from studyspec.stats.layout import Layout, compact, crossed, first_rows, is_constant_within, rows_of_each
+from studyspec.stats.layout import (
+    Layout,
+    compact,
+    crossed,
+    first_rows,
+    is_constant_within,
+    occurs,
+    rows_of_each,
+)
 from studyspec.strategies.did.doubly_robust import (
     CEILING,
     Difference,
@@ -85,7 +93,7 @@ class DidSample:
 
     @cached_property
     def periods(self) -> np.ndarray:
-        return np.flatnonzero(np.bincount(self.time))
+        return np.flatnonzero(occurs(self.time))
 
     @cached_property
     def paired(self) -> bool:
@@ -122,7 +130,7 @@ class DidSample:
     @cached_property
     def outcomes(self) -> np.ndarray:
         """(periods, units), with any finite value where a unit is not seen."""
-        return self.design.outcome[self.grid]
+        return self.design.outcome.take(self.grid)
 
     @cached_property
     def rounding(self) -> float:
