@@ -17,6 +17,7 @@ from studyspec.spec.dependence import cluster_columns
 from studyspec.spec.plan import AnalysisPlan, Plan
 from studyspec.spec.syntax import show
 from studyspec.stats.layout import compact, crossed, first_rows, occurs
+from studyspec.threads import both
 
 
 def treatment_timing(analysis: AnalysisPlan, frame: pd.DataFrame, sample: Sample) -> Timing | None:
@@ -29,9 +30,12 @@ def treatment_timing(analysis: AnalysisPlan, frame: pd.DataFrame, sample: Sample
     treatment = np.sign(np.abs(treatment))  # a dose is refused once the rows are chosen
     groups = _groups(analysis, frame, sample, treatment)
     cohort = first_treated(treatment == 1, groups, sample.time)
-    untreated = treatment == 0
-    stops = first_treated(untreated & (sample.time > cohort), groups, sample.time)
-    last_untreated = -first_treated(untreated & (sample.time < cohort), groups, -sample.time)
+    untreated, time = treatment == 0, sample.time
+    stops, last_untreated = both(
+        lambda: first_treated(untreated & (time > cohort), groups, time),
+        lambda: -first_treated(untreated & (time < cohort), groups, -time),
+        len(time),
+    )
     each = first_rows(groups := compact(groups))
     starts = _starts(cohort[each], last_untreated[each], np.flatnonzero(occurs(sample.time))).take(groups)
     if sample.periods is not None and sample.periods.hasnans:

@@ -8,7 +8,7 @@ import numpy as np
 
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
-from studyspec.stats.layout import compact, is_constant_within
+from studyspec.stats.layout import compact, group_sizes, group_sums, is_constant_within
 
 Comparison = Literal["never-treated", "not-yet-treated"]
 ALWAYS_TREATED = "treated from the start, with no period before to compare"
@@ -88,9 +88,8 @@ class Cohorts:
     def share_followed(self) -> float:
         """Of the treated rows, the share whose unit is also seen before its treatment."""
         after = self.time >= self.start
-        seen_before = np.zeros(self.unit.max() + 1, bool)
-        seen_before[self.unit[~after]] = True
-        return float(seen_before[self.unit[after]].mean()) if after.any() else 1.0
+        treated = group_sums(self.unit, after)
+        return float(treated @ (treated < group_sizes(self.unit)) / treated.sum()) if after.any() else 1.0
 
     @property
     def within_units(self) -> bool:

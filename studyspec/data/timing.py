@@ -121,7 +121,7 @@ def first_treated(treated: np.ndarray, unit: np.ndarray, time: np.ndarray) -> np
     """For each row, the rank of the first period in which its unit is treated; infinity if there is none."""
     first = np.full(unit.max() + 1, np.inf)
     np.minimum.at(first, unit[treated], time[treated].astype(float))  # mixed types are ten times slower
-    return first[unit]
+    return first.take(unit)
 
 
 def _require_dated(name: str, when: pd.Series, treated: np.ndarray) -> None:

@@ -38,6 +38,7 @@ table["aid"] = (table["lon"] < table["lon"].median()).astype(int)
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -47,6 +48,7 @@ from studyspec.analysis.roles import patch_side
 from studyspec.extensions.spillover.settings import Spillover
 from studyspec.findings import Finding, NotEvaluated
 from studyspec.spec.plan import AnalysisPlan, Plan
+from studyspec.threads import for_each
 from studyspec.wording import counted, rough_distance
 
 SEVERITY = "warning"
@@ -85,8 +87,8 @@ def _judge(plan: Plan, data: Data, analysis: AnalysisPlan) -> Iterator[Finding]:
     ) is None or data.sample.places is None:
         return
     # A treated unit reaches its neighbours even if the analysis leaves it out.
-    treated = located_units(data, arm == 1)
-    controls = located_units(data, (arm == 0) & final_rows(plan, data, [analysis.name]))
+    sides = arm == 1, (arm == 0) & final_rows(plan, data, [analysis.name])
+    treated, controls = for_each(partial(located_units, data), sides, len(arm))
     if not len(treated) or not len(controls):
         return
     places, reach = data.sample.places, _reach(plan, data, analysis)
