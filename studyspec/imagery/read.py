@@ -137,6 +137,7 @@ def read_imagery(
             tuple(_record(scene) for scene in selection.catalogue.scenes if scene in stage.used.scenes),
             selection.sites.by_row(job.footprints.single_pixels, -1),
             incomplete,
+            selection.partly,
             left_out=selection.catalogue.left_out,
             patched=selection.entry.patch is not None,
             chip=selection.sites.of_row if chips else None,

@@ -35,6 +35,8 @@ class Coverage:
     """A code for each row's pixel, where that one pixel is all that it takes; -1 elsewhere."""
     incomplete: np.ndarray | None = None
     """Why the scenes do not cover each row's window or ground; an empty text where they do."""
+    partly: str = ""
+    """What a continuous series lacks of every row's window, where that is much."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The scenes that lack a needed band, each with that band."""
     patched: bool = False

@@ -8,6 +8,7 @@ import shapely
 import xarray as xr
 from rasterio.transform import Affine
 
+import studyspec as ss
 from tests.imagery.rasters import MOSAIKS, UTM, centres, direct, noise, read, refusal, values, write
 
 WEST, NORTH = 500_000, 100_000
@@ -170,17 +171,19 @@ def test_a_window_that_a_daily_series_covers_in_part_has_no_value(tmp_path, comp
     np.testing.assert_array_equal(values(tmp_path, POINT.assign(id=1), entry | winter, **panel), 15)
 
 
-def test_months_must_fill_the_window_but_passes_and_features_need_not(tmp_path):
+def test_months_that_fill_a_part_of_the_only_window_are_used_and_reported(tmp_path):
     for month in range(1, 7):
         write(tmp_path / f"months/t_2010-{month:02}.tif", np.full((4, 4), month, "float32"), grid(100))
         write(
             tmp_path / f"passes/t_2010-{month:02}-1{month}.tif", np.full((4, 4), month, "float32"), grid(100)
         )
     months = {"scenes": "months/*.tif", "window": YEAR}
-    assert np.isnan(values(tmp_path, POINT, months))
+    found = read(tmp_path, POINT, months)
+    assert found.values["v"] == [3.5] and "184 of the window's 365 days" in found.coverage["s"].partly
+    assert np.isnan(values(tmp_path, POINT, months | {"min_usable": 0.9}))
     assert values(tmp_path, POINT, months | {"window": {"start": "2010-01-10", "end": "2010-05-20"}}) == [3]
-    assert np.isnan(values(tmp_path, POINT, months | {"window": {"start": "2010-01", "end": "2010-07"}}))
-    assert values(tmp_path, POINT, months | {"scenes": "passes/*.tif"}) == [3.5]
+    passes = read(tmp_path, POINT, months | {"scenes": "passes/*.tif"})
+    assert passes.values["v"] == [3.5] and not passes.coverage["s"].partly
     assert read(tmp_path, POINT, months | {"patch": "3 px"}, {"f": MOSAIKS}).coverage["s"].usable == [1]
 
 
@@ -231,7 +234,27 @@ def test_cubes_of_counts_on_different_grids(tmp_path):
     assert values(tmp_path, unit, {"scenes": "*.nc"}, reduce="sum") == pytest.approx([400])
 
 
+def test_summers_alone_are_compared_but_not_with_a_part_of_one(tmp_path):
+    days = pd.date_range("2010", "2012-07-15")
+    entry = cube(tmp_path, days[days.month.isin([6, 7, 8])], 15) | {"window": "period"}
+    found = values(tmp_path, POINT.assign(id=1), entry, years=[2010, 2012], unit="id")
+    np.testing.assert_array_equal(found, [15, 15, np.nan])
+
+
 def test_a_monthly_cube_that_ends_in_the_window(tmp_path):
     entry = cube(tmp_path, pd.date_range("2010", periods=14, freq="MS"), 15) | {"window": "period"}
     found = values(tmp_path, POINT.assign(id=1), entry, years=[2010, 2011], unit="id")
     np.testing.assert_array_equal(found, [15, np.nan])
+
+
+def test_a_series_that_lacks_a_part_of_every_window_is_warned_of(tmp_path):
+    entry = cube(tmp_path, pd.date_range("2010-01-01", "2010-02-28"), 15) | {"window": YEAR}
+    study = ss.Study(
+        studyspec=1,
+        name="simulated",
+        data={"location": {"x": "x", "y": "y", "crs": UTM}},
+        imagery={"s": entry | {"scenes": str(tmp_path / "c.nc")}},
+        nodes={"v": direct()},
+    )
+    (said,) = (each.message for each in ss.check(study, data=POINT) if each.check == "outside-imagery")
+    assert "306 of the window's 365 days (2010-03-01 to 2010-12-31)" in said

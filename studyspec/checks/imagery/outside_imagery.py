@@ -4,7 +4,8 @@
 A unit outside the scenes, or wholly under cloud, cannot be measured and leaves the sample. One that keeps only a
 corner of its patch is measured from that corner. Under `composite: sum`, a row whose window the scenes do not cover
 exactly once has no total. Nor has a `sum` or an `area` whose unit reaches beyond the scenes, and a row has no value
-if a daily or monthly series lacks more than 5% of its window.
+if a daily or monthly series covers less of its window than of other rows'. Where the series lacks a part of every
+window, the rows are measured on the days that it has.
 
 ## What to do
 Add scenes or widen the window. `min_usable` sets the share of pixels below which a unit is not measured. The check
@@ -73,6 +74,16 @@ def on_data(plan: Plan, data: Data) -> Iterator[Finding]:
                 ("imagery", key, "scenes"),
                 node=nodes[0],
                 details={"left_out": dict(read.left_out)},
+            )
+        if read.partly:
+            yield Finding(
+                "outside-imagery",
+                "warning",
+                f"`{key}` covers no row's window whole: at best {read.partly}",
+                "The rows are measured on the days that it has.\n"
+                "Add the scenes, or fit the `window` or `season` to them.",
+                ("imagery", key, "window"),
+                node=nodes[0],
             )
         least = plan.study.imagery[key].min_usable
         enough, wanted = max(ENOUGH, least), wanted_rows(plan, data, analyses_of(plan, nodes))

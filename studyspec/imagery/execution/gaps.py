@@ -10,10 +10,10 @@ from studyspec.imagery.execution.totals import DAY
 from studyspec.imagery.readings import PART_OF_WINDOW
 from studyspec.imagery.sources.scenes import Pass
 from studyspec.imagery.windows import season_spans
-from studyspec.spec.imagery import Season
+from studyspec.spec.imagery import Imagery, Season
 
 MOST_DAYS = 0.95
-"""The share of its window that a row needs. A year may lack some days, but not a month."""
+"""What a row needs of the share that the best-covered window has. A year may lack some days, but not a month."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,19 @@ class Record:
             return None
         return cls(*_stretches(first, last), step)
 
-    def lack(self, start: np.datetime64, end: np.datetime64, season: Season | None, least: float) -> str:
-        """Why less than this share of a window is covered; or else empty. An end that is NaT is the series' own.
+    def shortfalls(self, starts: np.ndarray, ends: np.ndarray, entry: Imagery) -> tuple[list[str], str]:
+        """Why each window has too few days, or else empty; and what even the best of them lacks, if much.
+
+        Windows that lack alike, as when only the summers were saved, can be compared, so they are kept.
+        """
+        found = [self._covered(start, end, entry.season) for start, end in zip(starts, ends, strict=True)]
+        best, lacks = max(found)
+        least = entry.least_covered(MOST_DAYS * best)
+        reasons = [reason if share < least else "" for share, reason in found]
+        return reasons, lacks if best < MOST_DAYS and not entry.min_usable else ""
+
+    def _covered(self, start: np.datetime64, end: np.datetime64, season: Season | None) -> tuple[float, str]:
+        """The share of a window that is covered, and what is not. An end that is NaT is the series' own.
 
         Fewer days than a date has are no gap, but what the window cut off one.
         """
@@ -53,10 +64,11 @@ class Record:
             lengths, days = (closes - opens) // DAY + 1, days + int((last - first) // DAY) + 1
             cut = ((opens == first) | (closes == last)) & (lengths < self.step) & ~_whole_month(opens, closes)
             gaps += [(lengths[at], opens[at], closes[at]) for at in np.flatnonzero((lengths > 0) & ~cut)]
-        if not gaps or (lacking := sum(gap[0] for gap in gaps)) <= (1 - least) * days:
-            return ""
-        _, opens, closes = max(gaps)
-        return f"{PART_OF_WINDOW} {lacking:,} of the window's {days:,} days ({opens} to {closes})"
+        if not gaps:
+            return 1.0, ""
+        lacking, (_, opens, closes) = sum(gap[0] for gap in gaps), max(gaps)
+        reason = f"{PART_OF_WINDOW} {lacking:,} of the window's {days:,} days ({opens} to {closes})"
+        return 1 - lacking / days, reason
 
 
 def _stretches(first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,7 +23,7 @@ from studyspec.data.sites import Sites
 from studyspec.data.timing import Dates
 from studyspec.errors import StudyError, invalid_data, invalid_study, suspect_coordinates
 from studyspec.imagery.archives.source import refuse_later_years
-from studyspec.imagery.execution.gaps import MOST_DAYS, Record
+from studyspec.imagery.execution.gaps import Record
 from studyspec.imagery.execution.rates import refuse_summed_rates
 from studyspec.imagery.execution.totals import LONGEST_CUT, Series, refuse_rivals
 from studyspec.imagery.pixels.channels import bands_among, over_pixels
@@ -50,6 +50,8 @@ class SceneSelection:
     """The days of the scenes that each row sees; for an undated layer, its window."""
     incomplete: np.ndarray
     """Why each row's scenes do not cover its window; empty where they do, or need not."""
+    partly: str
+    """What a continuous series lacks of every row's window, where that is much."""
     hidden: np.ndarray | None
     """The shapes of `footprint`, in degrees."""
     inputs: tuple[InputFile, ...]
@@ -157,7 +159,7 @@ def select_scenes(plan: Plan, sample: Sample, located: Callable[[], Sites], name
         for node in plan.nodes.values()
         if node.reads_pixels
     )
-    views, view_of_row, shown, incomplete = _views(
+    views, view_of_row, shown, incomplete, partly = _views(
         catalogue, None if listing.chips else windows, len(sample), measured
     )
     if listing.chips and windows:  # which say what time the chips show, and choose nothing
@@ -172,7 +174,7 @@ def select_scenes(plan: Plan, sample: Sample, located: Callable[[], Sites], name
         )
         inputs = (*inputs, layer.file)
     selection = SceneSelection(
-        catalogue, sites, views, view_of_row, shown, incomplete, hidden, inputs, listing.chips
+        catalogue, sites, views, view_of_row, shown, incomplete, partly, hidden, inputs, listing.chips
     )
     if not selection.native.covered.any():
         _refuse_swapped(selection)
@@ -240,10 +242,10 @@ class _Recipe(NamedTuple):
 
 def _views(
     catalogue: Catalogue, windows: Dates | None, size: int, measured: bool
-) -> tuple[list[View], np.ndarray, Dates, np.ndarray]:
+) -> tuple[list[View], np.ndarray, Dates, np.ndarray, str]:
     """Rows whose windows hold the same scenes share a view. Views are in the order of time.
 
-    A row that is ``measured`` directly needs most of its window from a continuous series. An encoder does not.
+    A row that is ``measured`` directly needs as much of a continuous series as the others have. An encoder does not.
     """
     entry, passes = catalogue.entry, catalogue.passes
     mask = over_pixels(catalogue.mask, catalogue.columns) if catalogue.mask else None
@@ -280,7 +282,12 @@ def _views(
         series = Series.of_steps(passes, first, last) or Series.of(first, last)
     clouded = entry.preset and entry.preset.mask  # its dates come as the weather allows
     record = Record.of(passes, first, last) if measured and not (series or separate or clouded) else None
-    for start, end in zip(windows.first[examples], windows.last[examples], strict=True):
+    starts, ends = windows.first[examples], windows.last[examples]
+    dated = np.flatnonzero(~np.isnat(starts) | (not entry.window_columns))
+    short, partly = np.full(len(starts), "", object), ""
+    if record and len(dated) and entry.composite not in CURVES:
+        short[dated], partly = record.shortfalls(starts[dated], ends[dated], entry)
+    for start, end, lacks in zip(starts, ends, short, strict=True):
         inside = np.flatnonzero(~(first < start) & ~(last > end))
         reason, shares, days, length = "", tuple[float, ...](), tuple[float, ...](), 0.0
         if undated := bool(entry.window_columns and np.isnat(start)):
@@ -292,9 +299,8 @@ def _views(
         elif entry.composite in CURVES:
             at = ("imagery", catalogue.name, "window")
             days, length = days_into(first[inside], last[inside], start, end, entry.season, at)
-        elif record and len(inside):
-            reason = record.lack(start, end, entry.season, entry.least_covered(MOST_DAYS))
-            inside = inside[:0] if reason else inside
+        elif lacks and len(inside):
+            inside, reason = inside[:0], lacks
         incomplete.append(reason)
         if separate:
             slices = [[index] for index in inside] or [[]]
@@ -332,4 +338,4 @@ def _views(
         return np.broadcast_to(values, size) if len(values) == 1 else values[window]
 
     seen = Dates(*map(by_row, np.array(shown, "M8[D]").T))
-    return views, by_row(np.array(view_of_window)), seen, by_row(np.array(incomplete, object))
+    return views, by_row(np.array(view_of_window)), seen, by_row(np.array(incomplete, object)), partly
