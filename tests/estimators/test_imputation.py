@@ -52,7 +52,9 @@ def test_controls_weights_gaps_and_regional_effects_give_the_plain_regressions(p
     gaps = after.y - smf.wls(model, before, weights=before.w).fit().predict(after)
     assert found.interval.estimate == pytest.approx(np.average(gaps, weights=after.w))
     leads = {f"lead{k}": 1 * (before.start - before.period == k) for k in (4, 3, 2)}
-    expected = smf.wls(" + ".join([model, *leads]), before.assign(**leads), weights=before.w).fit().params
+    plain = smf.wls(" + ".join([model, *leads]), before.assign(**leads), weights=before.w)
+    # The dummies are collinear, and statsmodels' own cutoff for that is within rounding error.
+    expected = pd.Series(np.linalg.lstsq(plain.wexog, plain.wendog, rcond=1e-10)[0], plain.exog_names)
     estimates = [effect.estimate for effect in found.diagnostics["event_study"].effects[:3]]
     assert estimates == pytest.approx(expected[list(leads)].tolist())
 

@@ -213,7 +213,8 @@ def test_a_day_that_starts_at_another_hour_is_one_day(tmp_path, engine, hour, fi
 def test_bytes_may_be_land_cover_and_are_not_averaged(tmp_path, engine):
     stripes = np.tile(np.uint8([10, 90]), (16, 8))
     engine.add(OWN, {"cover": stripes, "other": stripes, "height": stripes.astype("uint16")})
-    assert values(tmp_path, POINT, entry(OWN, resolution="60 m"), "cover")[0] in (10, 90)
+    assert values(tmp_path, POINT, entry(OWN, resolution="60 m"), "cover == 10") == [0.5]
+    assert values(tmp_path, POINT, entry(OWN, resolution="60 m"), "cover == 50") == [0]
     assert values(tmp_path, POINT, entry(OWN, resolution="60 m"), "height") == [50]
 
 
