@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from studyspec.stats.variance import spatial
+from studyspec.stats.variance.cells import make_cells
 from studyspec.stats.variance.interval import interval
 from validation.spatial_worlds import fields, layout_of, regions, scattered, slope
 
@@ -43,7 +44,7 @@ def test_places_that_were_treated_one_by_one_are_not_confined(rng):
 def test_cells_follow_a_small_treated_area(rng):
     places = scattered(1500, rng)
     treated = np.linalg.norm(places - 150, axis=1) < 20
-    cells = spatial.make_cells(layout_of(places), slope(treated * 1.0, treated)[2] ** 2)
+    cells = make_cells(layout_of(places), slope(treated * 1.0, treated)[2] ** 2)
     assert len(np.unique(cells.codes[treated])) > 0.8 * treated.sum()
 
 

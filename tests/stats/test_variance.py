@@ -13,10 +13,10 @@ from studyspec.spec.dependence import parse_dependence
 from studyspec.stats.layout import Layout
 from studyspec.stats.linear.tridiagonal import tridiagonal
 from studyspec.stats.neighbours.search import pairs_within
+from studyspec.stats.variance.cells import Cells
 from studyspec.stats.variance.conley import kernel_products
 from studyspec.stats.variance.interval import Covariance, covariance, interval
 from studyspec.stats.variance.joint import band_multiplier, joint_test
-from studyspec.stats.variance.spatial import Cells
 from validation import variance as trial
 from validation.spatial_worlds import clumped, degrees, fields, layout_of, scattered, slope
 

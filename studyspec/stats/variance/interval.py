@@ -11,6 +11,7 @@ from studyspec.errors import StudyError, in_words, invalid_data, invalid_study
 from studyspec.results.intervals import Adjustment, Estimated, Stated, VarianceMethod
 from studyspec.stats.layout import Layout, compact, crossed, group_sums
 from studyspec.stats.variance.bootstrap import bootstrapped
+from studyspec.stats.variance.cells import make_cells, spatial_components
 from studyspec.stats.variance.clustered import cluster_variance, independent_variance, two_way_variance
 from studyspec.stats.variance.common_shocks import with_common_shocks
 from studyspec.stats.variance.conley import conley_variance, kernel_products
@@ -27,7 +28,7 @@ from studyspec.stats.variance.dependence import (
 )
 from studyspec.stats.variance.scores import Reference, Scores, Variance, Without, make_scores
 from studyspec.stats.variance.scpc import components, scpc_variance
-from studyspec.stats.variance.spatial import make_cells, spatial_components, spatial_variance
+from studyspec.stats.variance.spatial import spatial_variance
 from studyspec.stats.variance.stratified import stratified_variance, within_strata
 
 

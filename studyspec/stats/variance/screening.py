@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from studyspec.stats.layout import Layout, compact, group_sums
+from studyspec.stats.variance.cells import make_cells, spatial_components
 from studyspec.stats.variance.dependence import (
     Dependence,
     is_conley,
@@ -15,7 +16,6 @@ from studyspec.stats.variance.dependence import (
     variance_groups,
 )
 from studyspec.stats.variance.interval import interval
-from studyspec.stats.variance.spatial import make_cells, spatial_components
 
 _BEYOND_DOUBT = 1e-7
 """A quick p-value so small that it is not worth confirming."""
