@@ -78,6 +78,25 @@ def test_a_direct_control_is_a_warning_unless_the_treatment_causes_it(verdict):
     assert verdict("post-treatment-imagery", study + "\ndag: [wealth ~ aid, land ~ aid]") == "error"
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        "{direct: {imagery: early, weights: people}}",
+        "{indirect: {imagery: early, encoder: mean, weights: people}}",
+    ],
+)
+@pytest.mark.parametrize(
+    ("window", "expected"),
+    [("{end: 2010}", "passed"), ("{end: 2015}", "warning"), ("{after: aid, length: 1 y}", "warning")],
+)
+def test_the_weights_of_a_control_are_dated_too(verdict, node, window, expected):
+    entries = (
+        f"{{scenes: a.tif, patch: 2 km, window: {{end: 2010}}}}, people: {{scenes: b.tif, window: {window}}}"
+    )
+    assert verdict("post-treatment-imagery", LOCATED + control_study(entries, 2011, node)) == expected
+    assert all("`land` is weighted by `people`" in item.message for item in verdict.findings)
+
+
 def test_moderators_are_judged_as_controls_are(verdict):
     analysis = "formula: wealth ~ aid, estimand: ate, heterogeneity: {by: [land]}"
     assert (

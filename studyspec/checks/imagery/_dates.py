@@ -127,13 +127,13 @@ class Clash:
 
 
 def clash(
-    plan: Plan, data: Data | None, analysis: AnalysisPlan, node: str, *, late: bool
+    plan: Plan, data: Data | None, analysis: AnalysisPlan, node: str, *, late: bool, entry: str | None = None
 ) -> Clash | str | None:
     """Whether a node's imagery ends on or after the treatment's first day (``late``), or else before it.
 
-    Text says why that cannot be judged.
+    Text says why that cannot be judged. ``entry`` is judged in place of the node's own.
     """
-    entry, own = plan.nodes[node].imagery, plan.nodes[node].when
+    entry, own = entry or plan.nodes[node].imagery, plan.nodes[node].when
     window = plan.study.imagery[entry].window if entry else None
     if isinstance(window, Window) and window.anchor == analysis.treatment:
         return Clash() if bool(window.after) == late else None

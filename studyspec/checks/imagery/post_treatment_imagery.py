@@ -4,7 +4,8 @@
 The images can show the treatment or what it caused. Holding them fixed then removes part of the effect, and opens
 paths that the DAG does not show. Image features can carry any such trace, so for them this is an error. For a direct
 measure that the DAG says the treatment does not cause, such as rainfall, it is a warning. A column of `derive` is
-judged by the nodes that it is made from.
+judged by the nodes that it is made from. Pixel `weights` from after the start are a warning too: a treatment that moves
+people or crops moves every mean that they weight.
 
 ## What to do
 End the window before the treatment. Where units start on different dates, each is judged on its own, and
@@ -62,6 +63,32 @@ def on_data(plan: Plan, data: Data | None) -> Iterator[Finding | NotEvaluated]:
                 yield NotEvaluated("post-treatment-imagery", found)
             elif found:
                 yield _finding(plan, analysis, name, role, found)
+            if (measure := plan.nodes[name].measure) and (weights := measure.weights):
+                found = clash(plan, data, analysis, name, late=True, entry=weights)
+                if isinstance(found, str):
+                    yield NotEvaluated("post-treatment-imagery", found)
+                elif found:
+                    yield _late_weights(analysis, name, role, weights, found)
+
+
+def _late_weights(analysis: AnalysisPlan, name: str, role: str, weights: str, found: Clash) -> Finding:
+    treatment = analysis.treatment
+    return Finding(
+        "post-treatment-imagery",
+        "warning",
+        f"the {role} `{name}` is weighted by `{weights}`, which is {_too_late(treatment, found)}",
+        f"That is sound only if `{treatment}` cannot change the weights.\nTake them from before it starts.",
+        ("imagery", weights, "window"),
+        analysis=analysis.name,
+        node=name,
+        details=found.to_dict(),
+    )
+
+
+def _too_late(treatment: str, found: Clash) -> str:
+    if found.last is None:
+        return f"measured after `{treatment}` starts"
+    return f"measured up to {found.last}, but `{treatment}` starts on {found.start}{found.extent}"
 
 
 def _finding(plan: Plan, analysis: AnalysisPlan, name: str, role: str, found: Clash) -> Finding:
@@ -69,12 +96,6 @@ def _finding(plan: Plan, analysis: AnalysisPlan, name: str, role: str, found: Cl
     caused = descendants(digraph(analysis.dag), [treatment]) & {name, *held_fixed(analysis)}
     innocent = plan.nodes[name].direct and name not in measured(plan, caused)
     relative = f"write `window: {{before: {treatment}, length: 2 y}}`"
-    if found.last is None:
-        message = f"the {role} `{name}` is measured after `{treatment}` starts"
-    else:
-        message = (
-            f"the {role} `{name}` is measured up to {found.last}, but `{treatment}` starts on {found.start}"
-        )
     why = (
         f"That is sound only if `{treatment}` cannot change what is measured, as with rainfall."
         if innocent
@@ -88,7 +109,7 @@ def _finding(plan: Plan, analysis: AnalysisPlan, name: str, role: str, found: Cl
     return Finding(
         "post-treatment-imagery",
         "warning" if innocent else "error",
-        message + found.extent,
+        f"the {role} `{name}` is {_too_late(treatment, found)}",
         f"{why}\n{fix} {relative}.",
         window_at(plan, name),
         analysis=analysis.name,
