@@ -29,10 +29,12 @@ from studyspec.imagery.pixels.measures import (
     BY_DATE,
     DirectMeasure,
     Measure,
+    averages_codes,
     masked,
     only_band,
     value_of,
     visible_bands,
+    with_classes,
 )
 from studyspec.imagery.pixels.nesting import in_common, nested, refined
 from studyspec.spec.direct import Direct
@@ -135,6 +137,8 @@ class Stage:
         selection, direct = self.selection(name), self.plan.nodes[node].direct
         catalogue, expressions = selection.catalogue, direct.expressions if direct else ()
         patch, by_date = direct and direct.min_patch, selection.entry.composite in BY_DATE
+        if direct and direct.value and not by_date:
+            by_date = averages_codes(catalogue, parse_expression(with_classes(direct, direct.value)))
         if direct and direct.reduce == "sum" and not direct.weights and not direct.onnx:
             by_date = by_date or any(map(selection.sizes_differ, catalogue.scenes[0].bands))
         around = patch or calls(map(parse_expression, expressions), *TERRAIN)

@@ -1,4 +1,4 @@
-"""The rows whose ground reaches beyond the scenes. A total of the part that is inside is not the unit's."""
+"""The rows whose ground reaches beyond the scenes, or their weights. A total of a part is not the unit's."""
 
 from collections.abc import Collection
 
@@ -7,6 +7,7 @@ import shapely
 
 from studyspec.data.shapes import project_shapes, with_turns, world_width
 from studyspec.imagery.execution.jobs import Job
+from studyspec.imagery.execution.selection import SceneSelection
 from studyspec.imagery.pixels.chunks import positions_by_group
 from studyspec.imagery.pixels.footprints import Footprints
 
@@ -18,10 +19,20 @@ Extent = tuple[str, tuple[float, ...]]
 
 def beyond_scenes(job: Job, usable: np.ndarray) -> np.ndarray:
     """Their positions. Missing pixels within a scene do not count: a map of people has no data where no one lives."""
-    selection, least = job.selection, job.selection.entry.least_covered(MOST_GROUND)
-    if selection.chips or usable.min() >= least:
-        return np.empty(0, int)
-    rows, numbers = np.flatnonzero((usable > 0) & (usable < least)), dict[frozenset[Extent], int]()
+    least = job.selection.entry.least_covered(MOST_GROUND)
+    short = np.flatnonzero((usable > 0) & (usable < least)) if usable.min() < least else np.empty(0, int)
+    found = _beyond(job, job.selection, short)
+    return (
+        np.union1d(found, _beyond(job, job.weights.selection, np.flatnonzero(usable > 0)))
+        if job.weights
+        else found
+    )
+
+
+def _beyond(job: Job, selection: SceneSelection, rows: np.ndarray) -> np.ndarray:
+    if selection.chips or not len(rows):
+        return rows[:0]
+    least, numbers = selection.entry.least_covered(MOST_GROUND), dict[frozenset[Extent], int]()
     for_view = [
         numbers.setdefault(
             frozenset((own.rasters[0].crs, own.rasters[0].bounds) for own in view.scenes), len(numbers)

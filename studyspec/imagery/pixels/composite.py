@@ -13,7 +13,7 @@ from studyspec.imagery.pixels import composite_kernels as kernels
 from studyspec.imagery.pixels import curves, neighbourhoods
 from studyspec.imagery.pixels.channels import Channel
 from studyspec.imagery.pixels.chunks import Weights
-from studyspec.imagery.pixels.decoding import fills, refuse_doubtful_byte, scaling
+from studyspec.imagery.pixels.decoding import fills, refuse_doubtful_fill, scaling
 from studyspec.imagery.pixels.footprints import PixelGrid
 from studyspec.imagery.pixels.lattice import shares_of
 from studyspec.imagery.pixels.stored import Placed, StoredPixels, read_stored, scenes_under
@@ -101,7 +101,7 @@ class Compositor:
         )
         if stored:
             for band in dict.fromkeys(channel.band for channel in channels if not channel.classes):
-                refuse_doubtful_byte(scene.bands[band], stored.values[band], stored.unusable, self.rasters)
+                refuse_doubtful_fill(scene.bands[band], stored.values[band], stored.unusable, self.rasters)
             for band in {own.counted for channel in self.channels for own in channel.parts if own.counted}:
                 stored.shares[band] = shares_of(
                     scene.bands[band].raster, self.grid.lattice, self.fine

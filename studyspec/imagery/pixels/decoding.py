@@ -16,6 +16,8 @@ NEAR = 4 * float(np.finfo(np.float32).eps)
 HUGE = 1e20
 """From here on lie the fill values of climate models (1e20), of netCDF (9.97e36) and of the types' extremes."""
 CUSTOMARY = (-9999, -32768, -32767, -99999)
+DOUBTFUL = (-9999.9, -999.9, -999, -99.9, -99)
+"""Customary too, but within reach of depths and of scaled indices."""
 BRIGHT = 54
 """A picture that reaches a byte's largest value also has some within this of it. Percentages and codes have none."""
 SQUARE, SQUARES = 512, 64
@@ -87,28 +89,37 @@ def _decimal(number: float) -> Fraction:
     )
 
 
-def refuse_doubtful_byte(
+def refuse_doubtful_fill(
     band: SceneBand, stored: np.ndarray, unusable: np.ndarray, rasters: OpenRasters
 ) -> None:
-    """A byte's largest value is white in a picture, and the fill value in many maps. Alone at the top, it is either."""
+    """A byte's largest value is white in a picture, and -999 a depth at sea. Far from others, either may be fill."""
     raster = band.raster
-    if not band.undeclared or raster.count > 2 or np.dtype(raster.dtype).itemsize > 1:
-        return
-    top = np.iinfo(raster.dtype).max
+    for value, low, high in _doubtful(band, stored) if band.undeclared else ():
 
-    def bright(values: np.ndarray) -> bool:
-        return bool(((values >= top - BRIGHT) & (values < top)).any())
+        def near(values: np.ndarray, value: float = value, low: float = low, high: float = high) -> bool:
+            return bool(((values >= low) & (values <= high) & (values != value)).any())
 
-    if stored.max() < top or not (stored[~unusable] == top).any() or bright(stored):
-        return
-    height, width = raster.shape
-    corners = [(row, column) for row in range(0, height, SQUARE) for column in range(0, width, SQUARE)]
-    for row, column in corners[:: -(-len(corners) // SQUARES)]:
-        box = (row, column, min(SQUARE, height - row), min(SQUARE, width - column))
-        if bright(rasters.read(raster, [band.index], box)[0]):
-            return
-    raise invalid_data(
-        f"`{raster.name}` holds {top}, far above its other values, and does not say whether that is its fill value",
-        f"Write `nodata: {top}` if it marks missing pixels, or `nodata: none` if it is data.",
-        raster.at,
-    )
+        if not (stored[~unusable] == value).any() or near(stored):
+            continue
+        height, width = raster.shape
+        corners = [(row, column) for row in range(0, height, SQUARE) for column in range(0, width, SQUARE)]
+        boxes = (
+            (row, column, min(SQUARE, height - row), min(SQUARE, width - column))
+            for row, column in corners[:: -(-len(corners) // SQUARES)]
+        )
+        if not any(near(rasters.read(raster, [band.index], box)[0]) for box in boxes):
+            raise invalid_data(
+                f"`{raster.name}` holds {value:g}, far {'above' if value > 0 else 'below'} its other values, "
+                "and does not say whether that is its fill value",
+                f"Write `nodata: {value:g}` if it marks missing pixels, or `nodata: none` if it is data.",
+                raster.at,
+            )
+
+
+def _doubtful(band: SceneBand, stored: np.ndarray) -> list[tuple[float, float, float]]:
+    """The values that these pixels may hold as fill, each with the range in which others would show it to be data."""
+    if stored.itemsize == 1:
+        top = np.iinfo(stored.dtype).max
+        return [(top, top - BRIGHT, top)] if band.raster.count <= 2 and stored.max() == top else []
+    least = 0 if stored.dtype.kind == "u" else np.fmin.reduce(stored, axis=None)
+    return [(value, 1.5 * value, 0.5 * value) for value in DOUBTFUL if least <= value]

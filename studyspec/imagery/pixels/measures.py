@@ -19,6 +19,7 @@ from studyspec.imagery.pixels.channels import (
     over_pixels,
     rewritten,
 )
+from studyspec.imagery.pixels.scaled_codes import refuse_scaled_codes
 from studyspec.imagery.sources.bands import tested_as_codes
 from studyspec.imagery.sources.catalogue import Catalogue
 from studyspec.spec.direct import Direct
@@ -106,7 +107,7 @@ def channel(catalogue: Catalogue, band: str, tested: bool = False) -> Channel:
     """``tested`` says that an expression treats the band as codes."""
     entry, stored = catalogue.entry, catalogue.scenes[0].bands[band]
     preset = entry.preset.band(band) if entry.preset else None
-    classes = entry.declares_classes(band) or (stored.plain and tested)
+    classes = entry.declares_classes(band) or (tested and (stored.scale, stored.offset) == (1, 0))
     # A lone band of bytes is as likely land cover as a quantity, and sampling a quantity is still unbiased.
     doubtful = (
         not preset
@@ -143,9 +144,8 @@ def value_of(
 ) -> DirectMeasure:
     """``settings`` are numbers for the parts that use the row's columns. ``counted`` has the last word on the value."""
     hint = "Say what to measure, as in `value: red` or `value: (nir - red) / (nir + red)`."
-    text = direct.value or show(Variable(only_band(catalogue, hint, at)))
-    for codes in direct.classes.values():
-        text = f"({text}) in {list(codes)}"
+    text = with_classes(direct, direct.value or show(Variable(only_band(catalogue, hint, at))))
+    refuse_scaled_codes(catalogue, text, at)
     blank = DirectMeasure(Constant(1), (), (), direct.reduce, weighted=bool(direct.weights), at=at)
     measure = _measure(blank, text, catalogue, settings)
     if (patch := direct.min_patch) is None:
@@ -159,6 +159,12 @@ def value_of(
         names=(*measure.names, "in a patch"),
         channels=(*measure.channels, Channel(of.channels[0].band, around=around)),
     )
+
+
+def with_classes(direct: Direct, text: str) -> str:
+    for codes in direct.classes.values():
+        text = f"({text}) in {list(codes)}"
+    return text
 
 
 def _formula(measure: DirectMeasure) -> PixelFormula:
@@ -196,7 +202,18 @@ def _measure(
     whole = formula(tree)
     columns = tuple(name for name in variables(whole.tree) if name not in layers)
     measure = replace(blank, tree=whole.tree, names=whole.names, channels=whole.channels, columns=columns)
-    return measure.by_date(entry.composite) if entry.composite in BY_DATE else measure
+    on_terrain = any(layer.around for layer in whole.channels)
+    share_of_dates = averages_codes(catalogue, tree) and not (columns or on_terrain)
+    return measure.by_date(entry.composite) if entry.composite in BY_DATE or share_of_dates else measure
+
+
+def averages_codes(catalogue: Catalogue, tree: Tree) -> bool:
+    """Whether a `mean` over dates would be of codes. That of 10 and 30 is not class 20, so each date is tested."""
+    entry, tested = catalogue.entry, tested_as_codes(tree)
+    bands = (name for name in variables(tree) if entry.band_name(name) in catalogue.scenes[0].bands)
+    return entry.composite == "mean" and any(
+        channel(catalogue, entry.band_name(name), name in tested).classes for name in bands
+    )
 
 
 def _require_days(catalogue: Catalogue, function: str, at: KeyPath) -> None:

@@ -64,6 +64,7 @@ def join_files(
     They may lie in a folder for each band. Where one name is in several folders, each folder is a scene.
     """
     found = [one for file in files if (one := _band_file(entry, file, candidates, header))]
+    found = found or _by_folder(entry, files, candidates)
     # Of `2010_nir` and `2010_nir08` the first is meant. Another date may spell a band otherwise.
     surest = {(one.band, one.file.span): one.rank for one in sorted(found, key=lambda one: -one.rank)}
     edition = entry.preset and entry.preset.edition
@@ -89,18 +90,39 @@ def _band_file(
     if file.band:
         return _BandFile(file, file.file, entry.band_name(file.band), 0, "", str(header(file.file).bounds))
     path = PurePosixPath(file.name)
-    hits = [
-        (-len(spelling), rank, band, path.stem[: hit.start()] + path.stem[hit.end() :])
-        for band in candidates
-        for rank, spelling in enumerate(spellings(entry, band, file.name))
-        for hit in re.finditer(rf"(?i)(?<![a-z0-9]){re.escape(spelling)}(?:{_BAND_ENDS})", path.stem)
-    ]
-    if not hits:
+    if not (hit := _band_in(path.stem, entry, file, candidates)):
         return None
-    _, rank, band, rest = min(hits)
+    rank, band, rest = hit
     folder, rest = (re.sub(_RESOLUTION, "", text) for text in (str(path.parent), rest))
     span = file.span or (None if rest or entry.dates else date_in_name(PurePosixPath(folder).name))
     return _BandFile(replace(file, span=span), file.file, band, rank, folder, rest)
+
+
+def _band_in(
+    text: str, entry: Imagery, file: ListedScene, candidates: list[str]
+) -> tuple[int, str, str] | None:
+    """The rank of the spelling, the band, and the text without it."""
+    hits = [
+        (-len(spelling), rank, band, text[: hit.start()] + text[hit.end() :])
+        for band in candidates
+        for rank, spelling in enumerate(spellings(entry, band, file.name))
+        for hit in re.finditer(rf"(?i)(?<![a-z0-9]){re.escape(spelling)}(?:{_BAND_ENDS})", text)
+    ]
+    return min(hits)[1:] if hits else None
+
+
+def _by_folder(entry: Imagery, files: list[ListedScene], candidates: list[str]) -> list[_BandFile]:
+    """Where one name recurs on one date, as in `tmin/2010.tif` and `tmax/2010.tif`, the folders tell the bands."""
+    paths = [PurePosixPath(file.name) for file in files]
+    if len({(path.name, file.span) for path, file in zip(paths, files, strict=True)}) == len(files):
+        return []
+    shared, found = set.intersection(*(set(path.parent.parts) for path in paths)), []
+    for path, file in zip(paths, files, strict=True):
+        folders = "/".join(part for part in path.parent.parts if part not in shared)
+        if file.file and (hit := _band_in(folders, entry, file, candidates)):
+            rank, band, folder = hit
+            found.append(_BandFile(file, file.file, band, rank, folder.strip("/") or ".", path.stem))
+    return found
 
 
 def _scene(entry: Imagery, files: list[_BandFile], header: ReadHeader) -> ListedScene:

@@ -14,7 +14,7 @@ from studyspec.imagery.sources.date_formats import days_from
 from studyspec.imagery.sources.interface import Asset, ListedScene, Listing, RasterHeader, SceneQuery
 from studyspec.imagery.sources.radiometry import open_scene
 from studyspec.imagery.sources.remote import is_remote
-from studyspec.imagery.sources.scenes import Pass, Scene, into_passes
+from studyspec.imagery.sources.scenes import Pass, Scene, into_passes, same_pixels
 from studyspec.imagery.sources.sentinel2_offset import settle_offsets
 from studyspec.imagery.windows import in_season
 from studyspec.spec.archives.records import OBJECT_STORE
@@ -115,6 +115,8 @@ def open_catalogue(
     passes = into_passes(settle_offsets(opened, at))
     if entry.window:
         _refuse_unread_dates(passes, at)
+    if not (entry.sensor or entry.dates == "none" or "composite" in entry.model_fields_set):
+        _refuse_layers_as_dates(passes, at)
     return Catalogue(name, entry, passes, visible, mask, tuple(listing.inputs), left_out, columns)
 
 
@@ -208,6 +210,24 @@ def _refuse_unread_dates(passes: list[Pass], at: KeyPath) -> None:
             DATE_HINT,
             at,
         )
+
+
+def _refuse_layers_as_dates(passes: list[Pass], at: KeyPath) -> None:
+    """Lone bands of one ground and time may be age groups, depths or variables, whose median means nothing."""
+    seen: dict[object, Scene] = {}
+    for scene in (scene for scenes in passes for scene in scenes):
+        raster, one_day = scene.rasters[0], scene.span and scene.span.first == scene.span.last
+        if len(scene.bands) > 1 or raster.count > 1 or scene.step or one_day:
+            continue
+        other = seen.setdefault((scene.span, raster.crs, raster.bounds), scene)
+        if other is not scene and not same_pixels(other, scene):
+            raise invalid_data(
+                f"`{other.rasters[0].name}` and `{raster.name}` differ, but show the same ground "
+                f"{f'in {scene.span}' if scene.span else 'with no date'}",
+                "If they are different layers, narrow `scenes`, or list them in `bands` as their paths spell them.\n"
+                "To combine them, write `dates: none`, and a `composite`: `median` for repeats, `sum` for parts.",
+                at,
+            )
 
 
 def _mask(entry: Imagery, listed: list[ListedScene], present: list[str], at: KeyPath) -> str | None:

@@ -82,6 +82,8 @@ def _band(entry: Imagery, name: str, asset: Asset, header: ReadHeader, is_flag: 
     if index >= raster.count:
         raise invalid_data(f"`{asset.name}` has fewer bands than its item lists", at=raster.at)
     preset = entry.preset.band(name) if entry.preset else None
+    if preset and _restates_others(entry, preset):
+        entry = entry.model_copy(update={"scale": None, "offset": None})
     scale, shift = raster.scales[index], raster.offsets[index]
     if (scale, shift) == (1, 0) and (asset.scale, asset.offset) != (None, None):
         scale, shift = asset.scale or 1.0, asset.offset or 0.0
@@ -113,6 +115,13 @@ def _band(entry: Imagery, name: str, asset: Asset, header: ReadHeader, is_flag: 
             band, valid=raster.valid[index], undeclared=undeclared and raster.valid[index][1] == np.inf
         )
     return band
+
+
+def _restates_others(entry: Imagery, band: records.Band) -> bool:
+    """Whether the study's `scale` is the sensor's own for its usual bands, and this band has another."""
+    sensor = entry.preset
+    usual = sensor.band(sensor.default_bands[0]) if sensor and sensor.default_bands else None
+    return usual is not None and entry.scale == usual.scale and usual.scale not in (1, band.scale)
 
 
 def _is_divisor(scale: float, asset: Asset, preset: records.Band | None) -> bool:
