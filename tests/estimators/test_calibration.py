@@ -145,6 +145,9 @@ def test_the_spread_between_regions_gives_a_prediction_interval():
     assert slope["std_error"] == pytest.approx(slopes[1:].std(ddof=1) * np.sqrt(1 + 1 / 7), rel=0.01)
     assert width(slope) == pytest.approx(2 * 2.447 * slope["std_error"], rel=0.01)
     assert found["rules"][-1] == "spread-between-regions"
+    naive = found["comparisons"]["naive"]
+    errors = naive["std_error"], found["estimate"] * slope["std_error"]
+    assert found["std_error"] == pytest.approx(np.hypot(*errors) / slope["estimate"])
     assert run(table, node=EXACT, where="region == 0")["conf_high"] == pytest.approx(found["conf_high"])
 
 

@@ -115,6 +115,19 @@ def test_neither_order_nor_units_nor_the_treated_side_matter():
     assert first.conf_low < 0.3 < first.conf_high
 
 
+def test_a_coarse_score_gets_the_interval_for_the_worst_curve_unasked():
+    table = world(4000).assign(x=lambda table: (8 * table.x).round())
+    table["d"] = (table.x >= 0) * 1
+    table["y"] = table.d + np.sin(table.x / 4) + 0.2 * table.c
+    found = rd("y ~ d", table, bandwidth=5)
+    curve = found.diagnostics["discontinuity"].curvature / 2 * table.x * table.x.abs()
+    worst = abs(weighted("worst ~ d * x", table.assign(worst=curve), 5).params["d"])
+    half = found.std_error * foldnorm.ppf(0.95, worst / found.std_error)
+    assert found.estimate == pytest.approx(weighted("y ~ d * x", table, 5).params["d"])
+    assert [found.conf_low, found.conf_high] == pytest.approx([found.estimate - half, found.estimate + half])
+    assert "coarse-running-variable" in [each.rule for each in found.adjustments]
+
+
 @pytest.mark.parametrize("rule", ["x >= 0", "x > 0", "x <= 0"])
 def test_a_coarse_score_is_bias_aware_and_its_ties_follow_the_treatment(rule):
     table = world(4000).assign(x=lambda table: (8 * table.x).round())

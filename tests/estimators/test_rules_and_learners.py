@@ -144,6 +144,20 @@ def test_an_experiments_additive_shares_are_clipped():
     assert f"of {corner} rows" in rules(found)["clipped-propensities"]["description"]
 
 
+def test_an_experiments_clipped_shares_weight_the_residuals():
+    rng = np.random.default_rng(0)
+    table = confounded(rows=400).assign(a=rng.integers(2, size=400), b=rng.integers(2, size=400))
+    table["d"] = (rng.random(400) < np.array([0.04, 0.04, 0.95])[table.a + table.b]) * 1
+    found = main(table, "y ~ d | a + b", strategy="randomized", estimator="lin")
+    d, y = table.d.values, table.y.values
+    X = np.column_stack([np.ones(400), table.a, table.b, d])
+    shares = X[:, :3] @ np.linalg.lstsq(X[:, :3], d)[0]
+    assert shares[d == 1].min() < 0
+    e, slopes = shares.clip(0.01, 0.99), np.linalg.lstsq(X, y)[0]
+    treated, untreated = (np.average(y - X @ slopes, weights=each) for each in (d / e, (1 - d) / (1 - e)))
+    assert found["estimate"] == pytest.approx(slopes[-1] + treated - untreated)
+
+
 @pytest.mark.parametrize("estimator", ["aipw", "dml"])
 def test_dropped_predictions_are_measured(estimator, monkeypatch):
     table = confounded().assign(y=lambda t: t.y - 3 * (t.v > 10.5))  # the sieve leaves nothing to learn
@@ -157,6 +171,24 @@ def test_two_stage_dml_records_a_dropped_prediction():
     found = main(table, "y ~ x + v | dose ~ z", estimator="dml")
     assert rules(found)["dropped-predictions"]["width_ratio"] != 1
     assert found["diagnostics"]["first_stage"]["f"] > 100
+
+
+def test_two_stage_dml_is_two_stage_least_squares_without_the_dropped_prediction():
+    table = confounded().assign(z=lambda t: t.d, dose=lambda t: t.d + np.sin(t.id))
+    found = run(table, "y ~ x + v | dose ~ z", estimator="dml")._fits.estimates["main"]
+    design = found.design
+    selected = forward_selection.selected_terms(design).columns
+    common = [design.controls, dml.predicted_treatment(design), dml.build_sieve(design).curves, selected]
+
+    def two_stage(*further):
+        X, z = np.column_stack([np.ones(len(design)), *common, *further]), design.instruments[:, 0]
+        z = z - X @ np.linalg.lstsq(X, z)[0]
+        return z @ design.outcome / (z @ design.treatment)
+
+    listed = {each.rule: each.estimate_change for each in found.adjustments}
+    assert found.interval.estimate == pytest.approx(two_stage())
+    change = two_stage() - two_stage(found.fit.nuisances.outcome)
+    assert listed["dropped-predictions"] == pytest.approx(change, rel=1e-3)
 
 
 @pytest.mark.parametrize(("estimator", "module"), [("aipw", aipw), ("dml", dml)])

@@ -4,9 +4,11 @@ import geopandas
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 
 import studyspec as ss
 from studyspec.errors import StudyError
+from studyspec.extensions.transport import estimator
 from validation.heterogeneity import SHIFT, covers, transported
 
 
@@ -137,6 +139,40 @@ def test_the_tilt_and_the_bias_allowance_are_listed_with_their_sizes(tmp_path):
     assert 0 < abs(tilt["estimate_change"]) < entry["std_error"]
     assert allowance["estimate_change"] == 0 and allowance["width_ratio"] > 1
     assert tilt["description"].partition("weights")[2] in result.to_html()
+
+
+def test_the_tilt_and_the_bias_allowance_follow_their_equations(tmp_path, monkeypatch):
+    seen, predict = {}, estimator.predict_effects
+
+    def recorded(task, learner):
+        seen.update(scores=task.scores, predicted=predict(task, learner))
+        return seen["predicted"]
+
+    def even_weights(task, target, target_shares):
+        """They leave the whole gap to the two rules."""
+        seen.update(target=target)
+        return np.full(600, 1 / 600)
+
+    monkeypatch.setattr(estimator, "predict_effects", recorded)
+    monkeypatch.setattr(estimator, "_odds_weights", even_weights)
+    table = lottery(600, 0).assign(y=lambda own: own.y + 0.4 * own.d * own.a)
+    target = lottery(300, 1).assign(a=lambda own: 1 + own.a / 3)
+    entry = moved(tmp_path, table, "y ~ d + a", target, strategy="randomized")
+
+    scores, predicted = seen["scores"], seen["predicted"]
+    here = pd.Series(predicted.out_of_fold)
+    there = np.bincount(predicted.fold) / 600 @ [model(seen["target"]) for model in predicted.models]
+    gap, centred = there.mean() - here.mean(), (here - here.groupby(predicted.fold).transform("mean")).values
+    line = sm.OLS(scores.values, sm.add_constant(centred)).fit(cov_type="HC0")
+    closed = 1 / (1 + line.bse[1] ** 2)
+    slope = 1 + closed * (line.params[1] - 1)
+    assert entry["estimate"] == pytest.approx(scores.values.mean() + slope * gap)
+    assert entry["adjustments"][-2]["estimate_change"] == pytest.approx((slope - 1) * gap)
+
+    tilted = 1 / 600 + closed * gap * centred / (centred @ centred)
+    in_study = scores.interval(scores.total(tilted, centred)).std_error ** 2
+    in_target = np.clip(slope, 0, 2) ** 2 * there.var() / len(there)
+    assert entry["std_error"] ** 2 == pytest.approx(in_study + in_target + ((1 - closed) * gap) ** 2)
 
 
 def test_a_result_pickles_with_its_map_and_files(tmp_path):

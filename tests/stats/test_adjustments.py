@@ -84,6 +84,7 @@ def test_the_two_way_floor_is_measured_against_the_plain_sum(rng):
     assert ratios(found) == pytest.approx(
         {"two-way-floor": np.sqrt(max(first, second) / (first + second - both))}
     )
+    assert found.std_error**2 == pytest.approx(max(first, second))
     assert found.method.clusters_by == ("a", "b")
 
 
@@ -99,6 +100,9 @@ def test_conleys_rescaling_is_measured_against_the_textbook_sum(rng):
     assert ratios(found) == pytest.approx({"conley-rescaling": found.std_error / textbook})
     everywhere = fitted(treatment, outcome, replace(layout, unit_name="id"), {"conley": "900 km"})
     assert list(ratios(everywhere)) == ["conley-fallback"]
+    assert everywhere.std_error == pytest.approx(
+        fitted(treatment, outcome, layout, "independent").std_error, rel=0.005
+    )
     assert everywhere.method.clusters_by == ("id",)
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import studyspec as ss
+from studyspec.stats.variance import spatial
 from validation.spatial_worlds import degrees, scattered
 
 LOCATION = {"location": {"x": "lon", "y": "lat"}}
@@ -49,6 +50,21 @@ def test_the_clustered_variance_counts_only_where_neighbours_were_treated_indepe
     for table in tables:
         east = table.groupby("district").lon.transform("mean") - table.lon.mean()
         assert gain(table.assign(d=east, y=table.y + 2 * np.sin(2 * table.lat))) == 1
+
+
+def test_the_clustered_and_the_spatial_variance_are_averaged_in_logs(monkeypatch):
+    table = districts(0)
+    found, clustered = main(table, **LOCATION), main(table, dependence={"cluster": "district"})
+    monkeypatch.setattr(spatial, "_chance_of_independent_arms", lambda *_: 0.0)
+    alone = main(table, **LOCATION)
+    mixed, first, second = (np.log(each.std_error**2) for each in (found, clustered, alone))
+    # The variance shows the probability of independence, and the degrees of freedom must follow from the same one.
+    chance = (mixed - second) / (first - second)
+    assert 0.1 < chance < 0.9
+    noise = [2 / clustered.df + (first - mixed) ** 2, 2 / alone.df + (second - mixed) ** 2]
+    assert found.df == pytest.approx(2 / np.dot([chance, 1 - chance], noise))
+    listed = {each.rule: each.width_ratio for each in found.adjustments}
+    assert listed["independent-groups"] == pytest.approx(width(found) / width(alone))
 
 
 def test_no_number_depends_on_the_columns_name_type_or_order():
