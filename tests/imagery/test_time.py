@@ -143,9 +143,10 @@ def test_a_scene_of_a_whole_year_is_not_before_a_day_in_that_year(tmp_path):
 def test_undated_layers(tmp_path):
     write(tmp_path / "a.tif", np.full((4, 4), 1, "uint16"))
     write(tmp_path / "b.tif", np.full((4, 4), 4, "uint16"))
-    assert values(tmp_path, POINT)[0] == 2.5
-    assert np.isnat(read(tmp_path, POINT).coverage["s"].last[0])
-    window = {"window": {"start": 2000, "end": 2000}}
+    repeats = {"composite": "median"}
+    assert values(tmp_path, POINT, repeats)[0] == 2.5
+    assert np.isnat(read(tmp_path, POINT, repeats).coverage["s"].last[0])
+    window = repeats | {"window": {"start": 2000, "end": 2000}}
     assert str(read(tmp_path, POINT, window).coverage["s"].last[0]) == "2000-12-31"
     panel = centres((1, 1), (1, 1), id=1, year=[2009, 2010])
     assert "no dates" in refusal(tmp_path, panel, {"window": "period"}, unit="id", time="year").message

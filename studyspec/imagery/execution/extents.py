@@ -32,7 +32,8 @@ def beyond_scenes(job: Job, usable: np.ndarray) -> np.ndarray:
 def _beyond(job: Job, selection: SceneSelection, rows: np.ndarray) -> np.ndarray:
     if selection.chips or not len(rows):
         return rows[:0]
-    least, numbers = selection.entry.least_covered(MOST_GROUND), dict[frozenset[Extent], int]()
+    least = selection.entry.least_covered(job.selection.entry.least_covered(MOST_GROUND))
+    numbers: dict[frozenset[Extent], int] = {}
     for_view = [
         numbers.setdefault(
             frozenset((own.rasters[0].crs, own.rasters[0].bounds) for own in view.scenes), len(numbers)

@@ -219,7 +219,8 @@ def _refuse_layers_as_dates(passes: list[Pass], at: KeyPath) -> None:
         raster, one_day = scene.rasters[0], scene.span and scene.span.first == scene.span.last
         if len(scene.bands) > 1 or raster.count > 1 or scene.step or one_day:
             continue
-        other = seen.setdefault((scene.span, raster.crs, raster.bounds), scene)
+        unread_dates = () if scene.span else tuple(re.findall(r"[0-9]{6,}", raster.name))
+        other = seen.setdefault((scene.span, unread_dates, raster.crs, raster.bounds), scene)
         if other is not scene and not same_pixels(other, scene):
             raise invalid_data(
                 f"`{other.rasters[0].name}` and `{raster.name}` differ, but show the same ground "
