@@ -30,7 +30,7 @@ from studyspec.imagery.pixels.channels import bands_among, over_pixels
 from studyspec.imagery.pixels.footprints import NativeGrids, alike_in_size, family, find_native
 from studyspec.imagery.pixels.lattice import Lattice
 from studyspec.imagery.readings import NO_WINDOW
-from studyspec.imagery.sources.catalogue import DATE_HINT, Catalogue, open_catalogue
+from studyspec.imagery.sources.catalogue import DATE_HINT, Catalogue, open_catalogue, refuse_layers_as_dates
 from studyspec.imagery.sources.interface import ChipBoxes, RasterHeader, SceneQuery
 from studyspec.imagery.sources.listing import list_scenes
 from studyspec.imagery.sources.scenes import Scene, View
@@ -162,6 +162,7 @@ def select_scenes(plan: Plan, sample: Sample, located: Callable[[], Sites], name
     views, view_of_row, shown, incomplete, partly = _views(
         catalogue, None if listing.chips else windows, len(sample), measured
     )
+    refuse_layers_as_dates(catalogue, at)
     if listing.chips and windows:  # which say what time the chips show, and choose nothing
         shown = windows
     hidden, inputs = None, catalogue.inputs

@@ -115,8 +115,6 @@ def open_catalogue(
     passes = into_passes(settle_offsets(opened, at))
     if entry.window:
         _refuse_unread_dates(passes, at)
-    if not (entry.sensor or entry.dates == "none" or "composite" in entry.model_fields_set):
-        _refuse_layers_as_dates(passes, at)
     return Catalogue(name, entry, passes, visible, mask, tuple(listing.inputs), left_out, columns)
 
 
@@ -212,10 +210,12 @@ def _refuse_unread_dates(passes: list[Pass], at: KeyPath) -> None:
         )
 
 
-def _refuse_layers_as_dates(passes: list[Pass], at: KeyPath) -> None:
+def refuse_layers_as_dates(catalogue: Catalogue, at: KeyPath) -> None:
     """Lone bands of one ground and time may be age groups, depths or variables, whose median means nothing."""
-    seen: dict[object, Scene] = {}
-    for scene in (scene for scenes in passes for scene in scenes):
+    entry, seen = catalogue.entry, dict[object, Scene]()
+    if entry.sensor or entry.dates == "none" or "composite" in entry.model_fields_set:
+        return
+    for scene in catalogue.scenes:
         raster, one_day = scene.rasters[0], scene.span and scene.span.first == scene.span.last
         if len(scene.bands) > 1 or raster.count > 1 or scene.step or one_day:
             continue
