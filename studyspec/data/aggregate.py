@@ -23,7 +23,7 @@ def aggregated(join: Join, name: str, rows: pd.DataFrame, keys: np.ndarray, at: 
     if function == "count":
         return values.groupby(keys).count().astype(float)
     if function in ("min", "max"):
-        values = as_dates(values, join.dates)
+        values = as_dates(values, join.dates, join.latest_year)
     if function in ("sum", "mean") or values.dtype.kind != "M":
         values = pd.Series(numbers(values, at))
     order = np.argsort(values.to_numpy())  # so that no rounding depends on the order of the rows

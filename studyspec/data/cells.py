@@ -220,7 +220,7 @@ def _typed(
             typed[heading] = _narrowed(_floats(text, max(possible)))
         else:
             typed[heading] = as_dates(
-                pd.Series(pc.replace_substring(text, "\u00a0", " "), dtype=str), spec.dates
+                pd.Series(pc.replace_substring(text, "\u00a0", " "), dtype=str), spec.dates, spec.latest_year
             )
     return typed
 

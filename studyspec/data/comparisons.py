@@ -106,7 +106,11 @@ def _comparable(value: Value, other: Value, at: KeyPath) -> Value:
         return day.to_datetime64()
     if isinstance(value, str) and not isinstance(other, pd.Series) and np.asarray(other).dtype.kind in "biuf":
         if is_date_text(value):
-            raise invalid_data(f'the date "{value}" is compared with numbers', SERIAL_HINT, at)
+            packed = np.any(np.asarray(other) > 10_000_000)
+            hint = "If these are dates such as 20100311, write this one so too, without quotes."
+            raise invalid_data(
+                f'the date "{value}" is compared with numbers', hint if packed else SERIAL_HINT, at
+            )
         word = pd.Series([value], name=value)
         if is_yes_or_no(word) and not is_binary(np.asarray(other, float)):
             raise invalid_data(

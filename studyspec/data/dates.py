@@ -6,12 +6,28 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from studyspec.data.values import name_rows
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
+from studyspec.spec.data import Table
+from studyspec.spec.period_words import MONTHS
 
 _NUMERIC = r"(\d{1,2})[-/.](\d{1,2})[-/.](?:\d{4}|\d{2})(?:[ T].*)?"
 _DAY_AND_NAMED_MONTH = r"\d{1,2}[- .]+[A-Za-z]{3,9}|[A-Za-z]{3,9}\.? \d{1,2}"
-_DATE = rf"{_NUMERIC}|\d{{4}}[-/.]\d\d?[-/.]\d\d?(?:[ T].*)?|(?:{_DAY_AND_NAMED_MONTH})[- .,]+\d{{4}}"
+_MONTH = f"(?i:{'|'.join(MONTHS)})"
+_BEFORE_YEAR = rf"\d{{1,2}}[-/ .]*{_MONTH}[-/ .,]*|{_MONTH}\.? \d{{1,2}}[ ,]+"
+"""As in Stata's `03apr1995` and Excel's `03-Apr-95`."""
+_DATE = (
+    rf"{_NUMERIC}|\d{{4}}[-/.]\d\d?[-/.]\d\d?(?:[ T].*)?|(?:{_DAY_AND_NAMED_MONTH})[- .,]+\d{{4}}"
+    rf"|(?:{_BEFORE_YEAR})(?:\d{{4}}|\d{{2}})(?: \d\d?:.*)?"
+)
+_SHORT_YEAR = rf"^(\d{{1,2}}[-/.]\d{{1,2}}[-/.]|{_BEFORE_YEAR})(\d\d)([ T].*|)$"
+_CLEAR_YEARS = range(1969, 2030)
+"""Those that POSIX (1969 to 2068) and Excel (1930 to 2029) both give to a year of two digits."""
+_CENTURY_HINT = (
+    "Write its years in four digits, or add the latest that they may be beside `table`: "
+    f"with `latest_year: {_CLEAR_YEARS[-1]}`, 62 is 1962."
+)
 SERIAL_HINT = "If these are Excel's serial dates, convert them with `excel_date(column)` under `derive`."
 
 
@@ -29,8 +45,54 @@ def order_hint(value: object) -> str:
     """What settles a value such as `01/02/2024` or 42040; empty for any other."""
     if isinstance(value, int | float | np.number) and 10_000 <= value < 80_000:
         return SERIAL_HINT
-    numeric = isinstance(value, str) and re.fullmatch(_NUMERIC, value)
-    return "Add `dates: day-first` or `dates: month-first` beside `table`." if numeric else ""
+    if not isinstance(value, str):
+        return ""
+    hints = [_CENTURY_HINT] if _has_unclear_century(value) else []
+    if re.fullmatch(_NUMERIC, value):
+        hints.insert(0, "Add `dates: day-first` or `dates: month-first` beside `table`.")
+    return "\n".join(hints)
+
+
+def _full_year(digits: str, latest: int | None) -> int:
+    latest = latest or _CLEAR_YEARS[-1]
+    return latest - (latest - int(digits)) % 100
+
+
+def _has_unclear_century(text: str) -> bool:
+    short = re.match(_SHORT_YEAR, text)
+    return short is not None and _full_year(short[2], None) not in _CLEAR_YEARS
+
+
+def _with_centuries(texts: pd.Series, latest: int | None) -> pd.Series | None:
+    """With years of four digits, which the parser would choose by today's date. None if some are not clear."""
+    if not (short := texts.str.fullmatch(_SHORT_YEAR)).any():
+        return texts
+    before, digits, after = (texts[short].str.replace(_SHORT_YEAR, rf"\{part}", regex=True) for part in "123")
+    years = digits.map({own: _full_year(own, latest) for own in digits.unique()})
+    if latest is None and not years.isin(_CLEAR_YEARS).all():
+        return None
+    return texts.mask(short, before + years.astype(str) + after)
+
+
+def settle_centuries(values: pd.Series, spec: Table, name: str, at: KeyPath) -> pd.Series:
+    """A text column as dates, if `latest_year` is given. Without it, dates that need it are an error."""
+    if values.dtype.kind != "O" or values.dtype.name == "geometry" or values.empty:
+        return values
+    if spec.latest_year:
+        return as_dates(values, spec.dates, spec.latest_year)
+    top = values.iloc[values.notna().to_numpy().argmax() :].head(1000)
+    if not top.astype(str).str.fullmatch(_SHORT_YEAR).any():  # any further down stay text, which is no date
+        return values
+    if (dates := as_dates(values, spec.dates, _CLEAR_YEARS[-1])).dtype.kind == "M":
+        early = values[dates.dt.year.between(_CLEAR_YEARS[-1] - 99, _CLEAR_YEARS[0] - 1)]
+        if cells := [cell for cell in early.unique() if _has_unclear_century(str(cell))]:
+            rows = name_rows(values.index, values.isin(cells).to_numpy())
+            raise invalid_data(
+                f"in {name}, `{values.name}` holds `{cells[0]}` in {rows}, whose century is not clear",
+                _CENTURY_HINT,
+                at,
+            )
+    return values
 
 
 def _half_converted(texts: pd.Series) -> tuple[str, str] | None:
@@ -59,7 +121,7 @@ def refuse_half_converted(values: pd.Series, at: KeyPath) -> None:
         )
 
 
-def as_dates(cells: pd.Series, order: str | None) -> pd.Series:
+def as_dates(cells: pd.Series, order: str | None, latest_year: int | None = None) -> pd.Series:
     """Dates, where every cell is one and can be read in only one way; otherwise the cells as they are."""
     given = cells.notna().to_numpy()
     if not given.any() or not is_date_text(cells.iloc[given.argmax()]):
@@ -68,6 +130,9 @@ def as_dates(cells: pd.Series, order: str | None) -> pd.Series:
     texts = pd.Series(distinct).astype(str)
     if not texts.str.fullmatch(_DATE).all() or _half_converted(texts):
         return cells
+    if (full := _with_centuries(texts, latest_year)) is None:
+        return cells
+    texts = full
     if (numeric := texts.str.fullmatch(_NUMERIC)).any():
         first, second = (
             texts[numeric].str.replace(f"^{_NUMERIC}$", part, regex=True).astype(int)

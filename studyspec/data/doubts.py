@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from studyspec.data.values import name_rows
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
 
@@ -56,5 +57,20 @@ def require_whole_identifiers(values: pd.Series, doubts: Mapping[str, Doubt], at
             f"`{values.name}` holds identifiers that a spreadsheet has rounded, such as `{cell}`",
             "Their last digits are lost, so different ones may have become one.\n"
             "Take the column again from its source, and keep it as text.",
+            at,
+        )
+
+
+def refuse_rounded_by_type(values: pd.Series, name: str, at: KeyPath) -> None:
+    """Floats hold every whole number only below 2^24 in single precision, Stata's default, and 2^53 in double."""
+    if values.dtype.kind != "f":
+        return
+    limit = 2 ** (np.finfo(f"f{values.dtype.itemsize}").nmant + 1)
+    if (rounded := values.abs().ge(limit).to_numpy(bool, na_value=False)).any():
+        raise invalid_data(
+            f"in {name}, `{values.name}` holds identifiers too long for its type, such as "
+            f"{values[rounded].iloc[0]:.0f} in {name_rows(values.index, rounded)}",
+            f"It rounds numbers from {limit:,} on, so one identifier may have become another.\n"
+            "Make the column again from its source, as text or integers: in Stata, `generate long` or `double`.",
             at,
         )

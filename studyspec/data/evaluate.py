@@ -5,6 +5,7 @@ Truth is a boolean array where nothing is missing, and otherwise 1, 0 or NaN.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import reduce
 from unicodedata import normalize
 
@@ -12,11 +13,14 @@ import numpy as np
 import pandas as pd
 
 from studyspec.data.comparisons import as_spelled, compare_values, dates_if_written
-from studyspec.data.dates import SERIAL_HINT, excel_dates
+from studyspec.data.dates import excel_dates, order_hint
 from studyspec.data.degree_days import days_between, degree_days
+from studyspec.data.label_arithmetic import refuse_arithmetic_on_codes
 from studyspec.data.missing import is_code
 from studyspec.data.onsets import has_started
 from studyspec.data.operands import Value, is_date, is_missing, is_text, number, unknown_where
+from studyspec.data.timing import dates_in
+from studyspec.data.value_labels import has_labels, label_codes
 from studyspec.data.values import (
     as_text,
     as_typed,
@@ -92,6 +96,7 @@ def on_rows(tree: Tree, table: pd.DataFrame, at: KeyPath = (), data: Data | None
         return column(table, tree.name, at)
     with np.errstate(all="ignore"):
         value = _Evaluator(lambda name: column(table, name, at), at, np.float64, data).value(tree)
+        refuse_arithmetic_on_codes(tree, table, _on_made_up_rows, at)
     return pd.Series(value if np.ndim(value) else np.asarray(value).item(), table.index, name=show(tree))
 
 
@@ -239,6 +244,21 @@ class _Evaluator:
         )
         return has_started(function_name(call), period, start, self.data, self.at)
 
+    def years(self, call: Call, values: Value) -> Value:
+        """Of numbers that are years, or dates such as 20100311 and 201003."""
+        if not np.any(packed := values > 9999):
+            return values
+        years, dates = np.array(values), pd.Series(np.asarray(values)[packed])
+        with suppress(StudyError):
+            years[packed] = found = dates_in(dates, self.at).first.astype("datetime64[Y]").astype(int) + 1970
+            if ((found >= 1800) & (found <= 2200)).all():  # 110310 is not October 1103
+                return years
+        hint = (
+            order_hint(dates.max())
+            or "A date that is a number needs its year first, as in 20100311 or 201003."
+        )
+        raise invalid_data(f"`{show(call)}` is given numbers that are no years", hint, self.at)
+
     def call(self, call: Call) -> Value:
         name = function_name(call)
         if name == "lag":
@@ -262,9 +282,7 @@ class _Evaluator:
             first = dates_if_written(first, self.at)
             if is_date(first) or isinstance(getattr(first, "dtype", None), pd.PeriodDtype):
                 return pd.Series(first).dt.year.where(~is_missing(first)).to_numpy(float)
-            if np.any((years := np.floor(self.number(first))) > 9999):
-                raise invalid_data(f"`{show(call)}` is given numbers that are no years", SERIAL_HINT, self.at)
-            return years
+            return self.years(call, np.floor(self.number(first)))
         if name == "bit":
             return self.bits("&", self.bits(">>", first, rest[0]), 1)
         if name == "ifelse":
@@ -274,3 +292,23 @@ class _Evaluator:
                 return np.where(is_missing(test), np.array(None), np.where(is_true(test), *branches))
             return unknown_where(np.where(is_true(test), *map(self.number, rest)), is_missing(test))
         return _MATH[name](*map(self.number, (first, *rest)))
+
+
+class _Trial(_Evaluator):
+    """For made-up rows, which have no earlier period. With ``as_codes``, a labelled column's number is its code."""
+
+    def __init__(self, rows: pd.DataFrame, as_codes: bool) -> None:
+        super().__init__(rows.__getitem__, (), np.float64)
+        self.as_codes = as_codes
+
+    def number(self, value: Value) -> Value:
+        return label_codes(value) if self.as_codes and has_labels(value) else super().number(value)
+
+    def call(self, call: Call) -> Value:
+        if function_name(call) == "lag":
+            return self.number(self.value(call.arguments[0]))
+        return super().call(call)
+
+
+def _on_made_up_rows(tree: Tree, rows: pd.DataFrame, as_codes: bool) -> np.ndarray:
+    return np.asarray(_Trial(rows, as_codes).value(tree), float)

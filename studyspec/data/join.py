@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from studyspec.data.aggregate import aggregated
+from studyspec.data.doubts import refuse_rounded_by_type
 from studyspec.data.evaluate import rows_where
 from studyspec.data.files import describe
 from studyspec.data.sample import JoinCount
@@ -31,6 +32,11 @@ def join_table(
     if not taken.any():
         raise invalid_data(f"no row of {name} meets `{join.where}`", at=(*at, "where"))
     keyed = np.flatnonzero(other[list(join.by)].notna().all(axis=1) & taken)
+    floats = [key for key in join.by if "f" in (table[key].dtype.kind, other[key].dtype.kind)]
+    if floats and not _pair_off(ours, theirs[keyed]):
+        for key in floats:
+            refuse_rounded_by_type(table[key], "the study's table", (*at, "by"))
+            refuse_rounded_by_type(other[key].iloc[keyed], name, (*at, "by"))
     if not join.aggregate and (repeated := pd.Index(theirs[keyed]).duplicated()).any():
         key = ", ".join(map(str, other[list(join.by)].iloc[keyed[repeated][0]]))
         raise invalid_data(
@@ -74,6 +80,11 @@ def join_table(
             )
     count = JoinCount(name, int(matched.sum()), int((~matched).sum()), len(other) - len(used))
     return pd.concat([table, pd.DataFrame(added, table.index)], axis=1), count
+
+
+def _pair_off(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """Whether each row of either table has a partner of its own, which shows that rounding has mixed no keys."""
+    return len(ours) == len(theirs) and pd.Index(ours).is_unique and bool(np.isin(ours, theirs).all())
 
 
 def _joined_column(other: pd.DataFrame, key: str, name: str, at: KeyPath) -> pd.Series:

@@ -11,10 +11,10 @@ import pandas as pd
 
 from studyspec.data.dates import as_dates, refuse_half_converted
 from studyspec.data.derive import derive
-from studyspec.data.doubts import require_whole_identifiers, take_doubts
+from studyspec.data.doubts import refuse_rounded_by_type, require_whole_identifiers, take_doubts
 from studyspec.data.files import locate, record
 from studyspec.data.join import join_table
-from studyspec.data.locations import find_places, geometry_column
+from studyspec.data.locations import find_places, geometry_column, refuse_two_places
 from studyspec.data.order import canonical_order, sorting_columns
 from studyspec.data.periods import Periods, rank_periods
 from studyspec.data.places import Places, distinct_objects
@@ -77,6 +77,7 @@ def load_sample(
     for name in {spec.time, *(node.when for node in plan.nodes.values())} & {*table.columns}:
         table[name] = as_dates(table[name], spec.dates)
 
+    refuse_two_places(plan, table)
     places = find_places(table, spec.location, ("data", "location"))
     if spec.unit_area:
         table[spec.unit_area] = _hectares(places, table, spec.unit_area)
@@ -217,6 +218,7 @@ def _row_ranks(table: pd.DataFrame, spec: Data, unit: np.ndarray, time: np.ndarr
     """Each row's place in the order of units and periods, which no two may share."""
     keys = unit if time is None else unit * (time.max() + 1) + time
     if (ranks := compact(keys)).max() + 1 < len(keys):
+        refuse_rounded_by_type(table[spec.unit], "the table", ("data", "unit"))
         repeated = pd.Series(keys).duplicated().to_numpy()
         row = int(np.argmax(repeated))
         which = " and ".join(f"`{name}` {table[name].iloc[row]}" for name in (spec.unit, spec.time) if name)

@@ -10,11 +10,38 @@ from studyspec.data.places import WGS84, Places, RepeatedPlaces, distinct_object
 from studyspec.data.values import column, name_rows, numbers
 from studyspec.errors import invalid_data, invalid_study
 from studyspec.findings import KeyPath
+from studyspec.spec.chips import Chips
 from studyspec.spec.data import Location
+from studyspec.spec.plan import Plan
 
 
 def geometry_column(table: pd.DataFrame) -> str | None:
     return next((str(name) for name, dtype in table.dtypes.items() if dtype.name == "geometry"), None)
+
+
+def refuse_two_places(plan: Plan, table: pd.DataFrame) -> None:
+    """`x` and `y` make each unit a point. Beside a shape, that may be meant or may only be its label."""
+    location, name = plan.study.data.location, geometry_column(table)
+    if not (location and location.x and name) or location.geometry:
+        return
+    import shapely
+
+    shapes = np.asarray(table[name].array)
+    dimensions = shapely.get_dimensions(shapes)
+    areas = bool((dimensions == 2).any())
+    if not areas and not (shapely.get_num_geometries(shapes[dimensions == 0]) > 1).any():
+        return
+    for node_name, node in plan.nodes.items():
+        entry = plan.study.imagery[node.imagery] if node.imagery and node.reads_pixels else None
+        on_pixels = entry and not entry.section(Chips) and not (areas and entry.patch)
+        if on_pixels or (areas and node.vector and (node.vector.adds_up or node.vector.measure == "share")):
+            kind = "polygons" if areas else "multipoints"
+            raise invalid_study(
+                f"the table has {kind}, but `location` names the points `{location.x}` and `{location.y}`, "
+                f"so it is not clear where `{node_name}` is measured",
+                f"For the {kind}, remove `x` and `y`.\nFor the points, add `geometry: ignored` beside them.",
+                ("data", "location"),
+            )
 
 
 def find_places(table: pd.DataFrame, location: Location | None, at: KeyPath) -> Places | None:
@@ -26,6 +53,8 @@ def find_places(table: pd.DataFrame, location: Location | None, at: KeyPath) -> 
             [numbers(column(table, name, (*at, axis)), (*at, axis)) for axis, name in axes.items()]
         )
         return _places(xy, location.crs or WGS84, None, at)
+    if location.geometry:
+        raise invalid_study("`geometry: ignored` needs `x` and `y`", at=at)
     if (name := geometry_column(table)) is None:
         if location.model_fields_set:
             raise invalid_data(

@@ -82,7 +82,7 @@ def lengthened(
             at,
         )
     _require_one_row_each(table, spec, names[reshape.index], name, at)
-    long = _repeated(table[kept], spec, pd.DataFrame({names[reshape.index]: _labels(periods, spec.dates)}))
+    long = _repeated(table[kept], spec, pd.DataFrame({names[reshape.index]: _labels(periods, spec)}))
     found = {column: doubts[column] for column in kept if column in doubts}
     for new, own in stubs.items():
         values = _stacked([table[column] for column in own.values()], new, name, at)
@@ -190,12 +190,12 @@ def _require_clear_periods(
                 )
 
 
-def _labels(periods: Mapping[Key, str], order: str | None) -> pd.Series:
+def _labels(periods: Mapping[Key, str], spec: Table) -> pd.Series:
     """As a long table's cells would be read. Only in a name does `_` stand between the parts of a date."""
     texts = pd.Series(list(periods.values()), dtype=str)
     if texts.str.fullmatch(r"0|[1-9]\d{0,14}").all():
         return texts.astype("int64")
-    return as_dates(texts.str.replace(r"(\d)_(\d)", r"\1-\2", regex=True), order)
+    return as_dates(texts.str.replace(r"(\d)_(\d)", r"\1-\2", regex=True), spec.dates, spec.latest_year)
 
 
 def _require_one_row_each(table: pd.DataFrame, spec: Table, index: str, name: str, at: KeyPath) -> None:

@@ -62,6 +62,8 @@ class Sample:
     """The columns of `derive` that use a node which is not measured yet."""
     drawn: tuple[str, ...] = ()
     """The treatments that `simulate` drew, because the table does not have them yet."""
+    swapped_layers: tuple[str, ...] = ()
+    """The vector nodes whose layer lies near the units only with its axes swapped."""
     doubts: Mapping[str, Doubt] = field(default_factory=dict)
     coded: Mapping[str, Coded] = field(default_factory=dict, compare=False, repr=False)
     """The columns of units and periods as they were loaded, by name."""

@@ -14,6 +14,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from studyspec.data.cells import Grid, clean_name, from_grid, one_sheet, require_distinct
+from studyspec.data.dates import settle_centuries
 from studyspec.data.doubts import DOUBTS, Doubt, take_doubts
 from studyspec.data.files import describe, locate
 from studyspec.data.formats import READERS, Labelled
@@ -95,10 +96,17 @@ def tidy_table(
             if own and is_number(values):
                 texts = {float(code): str(label) for code, label in own.items()}
                 found[str(heading)] = Doubt(labelled=labelled_beyond(values, texts))
+    for heading, values in table.items():
+        if values.dtype.kind == "O" and (
+            heading in wanted or (spec.reshape and spec.reshape.fits(str(heading)))
+        ):
+            table[heading] = settle_centuries(values, spec, name, at)
     if spec.reshape:
         table, found = lengthened(table, found, spec, name, at, wanted)
     for source, split in spec.split.items():
         table = _split(table, source, split, (*at, "split"))
+        for heading in set(split.into).intersection(wanted):
+            table[heading] = settle_centuries(table[heading], spec, name, at)
     if found:
         table.attrs[DOUBTS] = found
     return table

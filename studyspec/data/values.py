@@ -52,9 +52,13 @@ def as_text(values: pd.Series) -> pd.Series:
     return texts if texts.dropna().str.isascii().all() else texts.str.normalize("NFC")
 
 
+def is_binary_word(value: object) -> bool:
+    return str(value).strip().lower() in _BINARY_WORDS
+
+
 def is_yes_or_no(values: pd.Series) -> bool:
     """Whether every value is a word for 1 or 0, such as `Yes` or `control`."""
-    return all(str(value).strip().lower() in _BINARY_WORDS for value in values.dropna().unique())
+    return all(map(is_binary_word, values.dropna().unique()))
 
 
 def is_single(values: np.ndarray) -> bool:

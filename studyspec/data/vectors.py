@@ -11,14 +11,14 @@ import shapely
 from studyspec.data import displacement
 from studyspec.data.aggregate import refuse_codes
 from studyspec.data.borders import signed_distances
-from studyspec.data.dates import as_dates
+from studyspec.data.dates import as_dates, settle_centuries
 from studyspec.data.distances import distances, in_space, outlines
 from studyspec.data.epochs import epochs
 from studyspec.data.evaluate import rows_where
-from studyspec.data.layers import read_layer
+from studyspec.data.layers import Layer, looks_swapped, read_layer
 from studyspec.data.places import Places
 from studyspec.data.proximity import containing, count_points, may_be_nearer, pairs_within
-from studyspec.data.sample import InputFile, Sample
+from studyspec.data.sample import Sample
 from studyspec.data.shapes import WGS84, buffer_on_ground, ground_lengths, project_shapes, with_turns
 from studyspec.data.sites import Sites, find_sites
 from studyspec.data.timing import Dates, dates_in
@@ -63,14 +63,16 @@ def with_vector_nodes(plan: Plan, sample: Sample, names: list[str], season: Seas
     ``season`` replaces that of the nodes.
     """
     columns: dict[str, Any] = {}
-    inputs, sites = [], find_sites(sample)
+    inputs, swapped, sites = [], set(sample.swapped_layers), find_sites(sample)
     for name in names:
         spec = plan.nodes[name].vector
         assert spec is not None
         spec = spec.model_copy(update={"season": season or spec.season})
         whole = spec.adds_up and not spec.true_places and sites.places.polygons is not None
-        layer, file = _shapes(plan, spec, plan.node_at(name, "vector"), whole)
-        inputs.append(file)
+        layer, source = _shapes(plan, spec, plan.node_at(name, "vector"), whole)
+        inputs.append(source.file)
+        if looks_swapped(source, sites.places.lonlat):
+            swapped.add(name)
         measure = _count_in_polygons if whole and spec.measure != "length" else _MEASURES[spec.measure]
         found = measure(layer, sites.places)
         if spec.true_places:
@@ -96,11 +98,14 @@ def with_vector_nodes(plan: Plan, sample: Sample, names: list[str], season: Seas
             columns[start_column] = _starts(layer, found, sites)
     added = pd.DataFrame(columns, sample.table.index, copy=False)
     return replace(
-        sample, table=sample.table.assign(**added), inputs=(*sample.inputs, *dict.fromkeys(inputs))
+        sample,
+        table=sample.table.assign(**added),
+        inputs=(*sample.inputs, *dict.fromkeys(inputs)),
+        swapped_layers=tuple(sorted(swapped)),
     )
 
 
-def _shapes(plan: Plan, spec: Vector, at: KeyPath, whole: bool) -> tuple[_Shapes, InputFile]:
+def _shapes(plan: Plan, spec: Vector, at: KeyPath, whole: bool) -> tuple[_Shapes, Layer]:
     """``whole`` says that the units are taken as polygons, which a point can be inside."""
     conditions = map(parse_expression, filter(None, [spec.where, spec.across]))
     wanted = [*filter(None, [spec.date, spec.column]), *variables(*conditions)]
@@ -135,8 +140,10 @@ def _shapes(plan: Plan, spec: Vector, at: KeyPath, whole: bool) -> tuple[_Shapes
         shapes = buffer_on_ground(shapes, spec.buffer)
     dates = None
     if spec.date:
-        dates = dates_in(as_dates(column(table, spec.date, (*at, "date")), spec.dates), (*at, "date"))
-    return _Shapes(spec, table, shapes, dates, at, across), layer.file
+        # `where` may have left out the cells that kept the column as text.
+        written = settle_centuries(column(table, spec.date, (*at, "date")), spec, "the layer", at)
+        dates = dates_in(as_dates(written, spec.dates), (*at, "date"))
+    return _Shapes(spec, table, shapes, dates, at, across), layer
 
 
 def _inside(layer: _Shapes, places: Places) -> _Measured:

@@ -64,6 +64,13 @@ class Table(Model):
         None, description="The decimal mark, where the file is ambiguous."
     )
     dates: Literal["day-first", "month-first"] | None = Field(None, description="How to read `01/02/2024`.")
+    latest_year: Count | None = Field(
+        None,
+        ge=1100,
+        le=2999,
+        description="The latest that a date's year of two digits may be: with 2025, `25/04/62` is in 1962. "
+        "Without it, 69 to 29 are 1969 to 2029, and the others an error.",
+    )
     encoding: Name = Field("utf-8", description="The encoding of a text file, such as `cp1252` or `utf-16`.")
     missing: Codes | dict[Name, Codes] = Field(
         (), description="Codes for a missing value: `[-999]` in every column, or `{treated: [9]}` in one."
@@ -165,6 +172,10 @@ class Location(Model):
     y: Name | None = Field(None, description="The column of latitudes or northings.")
     crs: Crs | None = Field(
         None, description="Such as `EPSG:32636`. By default the geometry's own, or EPSG:4326."
+    )
+    geometry: Literal["ignored"] | None = Field(
+        None,
+        description="`ignored` measures at `x` and `y` in a table that also has polygons or multipoints.",
     )
     displacement: Literal["dhs"] | Distance | None = Field(
         None, description="How far a published location may be from the true one: a distance, or `dhs`."

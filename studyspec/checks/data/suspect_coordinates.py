@@ -8,6 +8,9 @@ neighbours for the folds and the interval.
 `x` is the longitude or easting, and `y` the latitude or northing. Give projected coordinates their `crs`. Surveys
 write an unknown location as (0, 0): blank those cells, or leave the rows out with `where`.
 
+A vector node's layer is suspect if it lies far from the units, and would be ten times nearer with its axes swapped.
+If it truly lies there, waive the check `for` that node.
+
 ## Bad
 ```yaml
 data: {location: {x: lon, y: lat}}
@@ -31,6 +34,7 @@ table.loc[:2, ["lon", "lat"]] = 0
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -69,10 +73,28 @@ def on_sample(plan: Plan, sample: "Sample") -> Iterator[Finding]:
         else:
             hint = "If they are metres, give their `crs`, such as `EPSG:32636`. If they mean no value, add `missing`."
             yield suspect_coordinates(f"{seen}, which are not degrees", hint)
-    elif location and _LATITUDE.search(location.x or "") and _LONGITUDE.search(location.y or ""):
-        yield suspect_coordinates(
-            f"the axes look swapped: `x` is `{location.x}`, and `y` is `{location.y}`", _SWAP
-        )
+    elif location:
+        yield from _misnamed(location.x, location.y)
+    yield from _layers(plan, sample)
+
+
+def _misnamed(x: str | None, y: str | None) -> Iterator[Finding]:
+    if _LATITUDE.search(x or "") and _LONGITUDE.search(y or ""):
+        yield suspect_coordinates(f"the axes look swapped: `x` is `{x}`, and `y` is `{y}`", _SWAP)
+
+
+def _layers(plan: Plan, sample: "Sample") -> Iterator[Finding]:
+    for name, node in plan.nodes.items():
+        location = node.vector and node.vector.location
+        found = list(_misnamed(location.x, location.y)) if location else []
+        if not found and name in sample.swapped_layers:
+            message = f"the layer of `{name}` lies far from the units, but near them with x and y swapped"
+            hint = (
+                "In the layer and in the units, `x` is the longitude or easting, and comes first.\n"
+                "Swap them under `location`, or in the file, as QGIS's `Swap X and Y coordinates` does."
+            )
+            found = [suspect_coordinates(message, hint)]
+        yield from (replace(finding, at=plan.node_at(name, "vector"), node=name) for finding in found)
 
 
 def _projected(sample: "Sample") -> Iterator[Finding]:
