@@ -23,6 +23,8 @@ class Doubt:
     """A cell whose last digits a spreadsheet dropped."""
     labelled: Mapping[float, str] = field(default_factory=dict)
     """The labelled codes that lie beyond the amounts, with their labels."""
+    stata_weeks: bool = False
+    """Its dates are the first days of Stata's weeks, of which a year has 52."""
 
 
 def take_doubts(table: pd.DataFrame) -> dict[str, Doubt]:

@@ -5,20 +5,21 @@ import pandas as pd
 
 from studyspec.data.sample import Sample
 from studyspec.data.seasons import as_seasons
-from studyspec.data.timing import Dates
+from studyspec.data.timing import Dates, whole_periods_of
 from studyspec.data.values import name_rows
 from studyspec.errors import invalid_data, invalid_study
 from studyspec.findings import KeyPath
+from studyspec.spec.data import Data
 from studyspec.spec.vector import Vector
 
 
 def is_yearly(sample: Sample) -> bool:
     spans = sample.calendar and sample.calendar.spans
-    return bool(spans) and all((span.last - span.first).days >= 364 for span in spans or () if span)
+    return bool(spans) and all((span.last - span.first).days in (364, 365) for span in spans or () if span)
 
 
 def epochs(
-    sample: Sample, spec: Vector, dates: Dates | None, rows: pd.Index, at: KeyPath
+    data: Data, sample: Sample, spec: Vector, dates: Dates | None, rows: pd.Index, at: KeyPath
 ) -> tuple[list[np.ndarray], np.ndarray | int]:
     """The masks of the shapes that count in a period, in order of time; and the number of each row's mask.
 
@@ -43,6 +44,10 @@ def epochs(
     seen = np.array([span is not None for span in sample.calendar.spans])
     days = [(span.first, span.last) for span in sample.calendar.spans if span]
     periods = Dates(*np.array(days, "M8[D]").T)
+    if spec.counting == "in-period" and (whole := whole_periods_of(data, sample)):
+        if whole.dates is not None:
+            raise whole.unclear(data, "events", "", (*at, "counting"))
+        periods = whole.days
     if spec.season:
         periods = as_seasons(periods, spec.season)
     if spec.counting == "in-period":
@@ -55,13 +60,6 @@ def epochs(
 
 
 def _events(periods: Dates, dates: Dates, rows: pd.Index, at: KeyPath) -> list[np.ndarray]:
-    gaps = np.diff(periods.first).astype(int)
-    if (periods.first == periods.last).all() and len(gaps) and gaps.min() > 1:
-        raise invalid_study(
-            "the periods are single dates with days between them, so it is not clear which events are theirs",
-            "Give their length under `data`, such as `period: month`.",
-            (*at, "counting"),
-        )
     masks = []
     for first, last in zip(periods.first, periods.last, strict=True):
         within = (dates.first >= first) & (dates.last <= last)

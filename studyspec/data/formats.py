@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from studyspec.data.doubts import DOUBTS, Doubt
 from studyspec.data.value_labels import ValueLabels
 from studyspec.extras import require
 
@@ -58,6 +59,8 @@ def _stata(path: Path) -> Labelled:
         if (unit := re.match(r"%-?t([ymqh])", display)) and table[name].dtype.kind == "M":
             days = table[name].dt
             table[name] = days.year if unit[1] == "y" else days.to_period(_STATA_PERIODS[unit[1]])
+        elif re.match(r"%-?tw", display):
+            table.attrs.setdefault(DOUBTS, {})[name] = Doubt(stata_weeks=True)
     return table, {name: label_sets.get(key, {}) for name, key in zip(table.columns, sets, strict=True)}
 
 

@@ -82,7 +82,7 @@ def load_sample(
         table[spec.unit_area] = _hectares(places, table, spec.unit_area)
     time, periods = (
         rank_periods(
-            complete_column(table, spec.time, "time", ("data", "time")), ("data", "time"), spec.period
+            complete_column(table, spec.time, "time", ("data", "time")), ("data", "time"), spec.period, spec.dated_by
         )
         if spec.time
         else (None, None)

@@ -20,8 +20,8 @@ def has_started(function: str, period: pd.Series, start: pd.Series, data: Data, 
     given, started = period.notna().to_numpy(), np.full(len(period), np.nan)
     if not given.any():
         return started
-    length = data.period if period.name == data.time else None
-    steps, calendar = rank_periods(as_dates(period[given], data.dates), at, length)
+    declared = (data.period, data.dated_by) if period.name == data.time else (None, None)
+    steps, calendar = rank_periods(as_dates(period[given], data.dates), at, *declared)
     if calendar.spans is None:
         raise invalid_data(
             f"`{function}()` needs periods with dates, and `{period.name}` has none",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -32,6 +32,8 @@ class Timeline:
     """How many ``counts`` make one period of the declared length. None where they give only the order."""
     in_days: bool = False
     """Whether ``counts`` may be days."""
+    dates: np.ndarray | None = None
+    """The labels as days, where they are dates and their periods' length is not declared."""
 
 
 class UnclearPeriods(ValueError):
@@ -63,14 +65,15 @@ def _of_dates(dates: pd.DatetimeIndex, length: str | None) -> Timeline:
     months = (dates.year * 12 + dates.month - 1).to_numpy()
     if length in _LENGTHS:
         return _of_months(months - months % _LENGTHS[length], _LENGTHS[length])
+    named = None if length == "day" else dates.to_numpy().astype("M8[D]")
     monthly = length != "day" and len(set(months)) == len(months) > 1
     if monthly and (dates.is_month_start.all() or dates.is_month_end.all()):
         edges, step = months + dates.is_month_end, np.diff(np.sort(months)).min()
         size = next(n for n in (12, 6, 3, 1) if not (edges % n).any() and (n in (1, 12) or n == step))
-        return _of_months(months - months % size, size)
+        return replace(_of_months(months - months % size, size), dates=named)
     days = ((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy()
     counts = months if monthly and dates.day.nunique() == 1 else days
-    return Timeline(counts, [Span(day, day) for day in dates.date], in_days=counts is days)
+    return Timeline(counts, [Span(day, day) for day in dates.date], in_days=counts is days, dates=named)
 
 
 def _are_years(numbers: np.ndarray) -> bool:

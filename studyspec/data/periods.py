@@ -1,10 +1,11 @@
 """The periods of a time column: their order, their spacing and the days that they cover."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from studyspec.data.period_days import dated_days
 from studyspec.data.period_labels import Timeline, UnclearPeriods, timeline
 from studyspec.data.values import factorized
 from studyspec.errors import invalid_data
@@ -25,10 +26,17 @@ class Periods:
     """None if the labels give no dates."""
     spaced: bool
     """Whether a step is a known length of time. If not, the periods are only in order."""
+    dates: np.ndarray | None = field(default=None, compare=False)
+    """The date that names each period which some row has, unless the study says what days such a date stands for."""
 
 
-def rank_periods(values: pd.Series, at: KeyPath, length: str | None = None) -> tuple[np.ndarray, Periods]:
-    """Each row's step from the first period. ``length`` is `data.period`. Text is never ordered by the alphabet."""
+def rank_periods(
+    values: pd.Series, at: KeyPath, length: str | None = None, dated_by: str | None = None
+) -> tuple[np.ndarray, Periods]:
+    """Each row's step from the first period. Text is never ordered by the alphabet.
+
+    ``length`` is `data.period`, and ``dated_by`` is `data.dated_by`.
+    """
     ordered = isinstance(values.dtype, pd.CategoricalDtype) and bool(values.cat.ordered)
     codes, distinct = factorized(values, ordered or values.dtype.kind == "i")
     labels = pd.Index(distinct.tolist()) if distinct.dtype.kind == "O" else distinct
@@ -50,6 +58,8 @@ def rank_periods(values: pd.Series, at: KeyPath, length: str | None = None) -> t
             "Give each period one label. For the years of dates, write `year(column)` under `derive`.",
             at,
         )
+    if dated_by:
+        line = _dated_by(line, order, dated_by, str(values.name))
     gaps = None if length == "wave" else _steps(np.diff(line.counts[order]), line, length is not None)
     steps = np.empty(len(order), np.int64)
     steps[order] = np.arange(len(order)) if gaps is None else np.r_[0, np.cumsum(gaps)]
@@ -59,7 +69,20 @@ def rank_periods(values: pd.Series, at: KeyPath, length: str | None = None) -> t
         labels = pd.Index([*labels, None], dtype=object)
     spans = None if line.spans is None else tuple(line.spans[i] if i >= 0 else None for i in of_step)
     ranks = codes if np.array_equal(steps, np.arange(len(steps))) else steps[codes]
-    return ranks, Periods(labels[of_step], spans, gaps is not None or length == "wave")
+    dates = None if line.dates is None else line.dates[order]
+    return ranks, Periods(labels[of_step], spans, gaps is not None or length == "wave", dates)
+
+
+def _dated_by(line: Timeline, order: np.ndarray, dated_by: str, name: str) -> Timeline:
+    days = None if line.dates is None else dated_days(line.dates[order], dated_by == "last-day")
+    if days is None:
+        raise invalid_data(
+            f"`dated_by` needs dates that keep a step, such as a week or a year, and `{name}` has none",
+            "Remove it. For imagery, name each period's first and last day: `window: {start: column, end: column}`.",
+            ("data", "dated_by"),
+        )
+    first, last = (own[np.argsort(order)].tolist() for own in days)
+    return replace(line, spans=[*map(Span, first, last)], dates=None)
 
 
 def _steps(gaps: np.ndarray, line: Timeline, declared: bool) -> np.ndarray | None:

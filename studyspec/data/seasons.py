@@ -20,7 +20,9 @@ def season_ending_in(years: np.ndarray, season: Season) -> tuple[np.ndarray, np.
 
 
 def as_seasons(periods: Dates, season: Season) -> Dates:
-    """Each whole year becomes the season that ends in it. Shorter periods stay as they are."""
-    whole = periods.last - periods.first >= np.timedelta64(364, "D")
-    first, last = season_ending_in(periods.first.astype("datetime64[Y]"), season)
+    """Each whole year becomes the season that ends in it. Other periods stay as they are."""
+    whole = np.isin((periods.last - periods.first).astype(int), (364, 365))
+    years = periods.first.astype("datetime64[Y]")
+    later = in_year(years, season.end, last=True) < periods.first  # in a year from July, say
+    first, last = season_ending_in(years + later.astype("timedelta64[Y]"), season)
     return Dates(np.where(whole, first, periods.first), np.where(whole, last, periods.last))

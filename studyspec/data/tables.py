@@ -89,6 +89,7 @@ def tidy_table(
                 f"in {name}, each cell of `{heading}` holds a list", "Give each item a column.", at
             )
     found = {heading: doubt for heading, doubt in zip(table.columns, doubts, strict=True) if doubt}
+    found |= table.attrs.pop(DOUBTS, {})
     for (heading, values), own in zip(table.items(), value_labels, strict=True):
         if own or spec.codes("missing", heading):
             table[heading] = values = _decoded(values, own, spec)

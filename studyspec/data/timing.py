@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 
 from studyspec.data.dates import order_hint
+from studyspec.data.doubts import Doubt
+from studyspec.data.period_days import DAY, evident_days, keeps_a_step
 from studyspec.data.period_labels import UnclearPeriods, timeline
 from studyspec.data.periods import rank_periods
 from studyspec.data.sample import Sample
 from studyspec.data.values import column, is_binary, is_category, is_number, name_rows, numbers
-from studyspec.errors import invalid_data
+from studyspec.errors import StudyError, invalid_data, invalid_study
 from studyspec.findings import KeyPath
+from studyspec.spec.data import Data
 from studyspec.spec.nodes import Node
 from studyspec.spec.plan import AnalysisPlan, Plan
 from studyspec.spec.quantities import Span, parse_span
@@ -86,6 +89,57 @@ def period_dates(sample: Sample) -> Dates | None:
     if sample.calendar is None or sample.calendar.spans is None or sample.time is None:
         return None
     return from_spans(list(sample.calendar.spans), sample.time)
+
+
+@dataclass(frozen=True)
+class WholePeriods:
+    """The days of each period that some row has, for what is gathered over a period: its scenes, or its events."""
+
+    days: Dates
+    of_row: np.ndarray
+    dates: np.ndarray | None
+    """The dates that name the periods, if days lie between every two that may belong to either, or to neither."""
+
+    @property
+    def recurring(self) -> bool:
+        """Whether those dates keep a step, and so are likely to name longer periods."""
+        return self.dates is not None and keeps_a_step(self.dates)
+
+    def unclear(self, data: Data, what: str, own_days: str, at: KeyPath) -> StudyError:
+        """``own_days`` is what to write if the dates stand for no more than they are read as."""
+        assert self.dates is not None
+        longer = (
+            "Under `data`, add `dated_by: first-day` if each date opens its period, or `dated_by: last-day` if it "
+            "closes it.\nFor the calendar's own, add their length instead, such as `period: month` or `period: year`."
+            if self.recurring
+            else "Give their length under `data`, such as `period: month`."
+        )
+        one = "day" if self.days.first[0] == self.days.last[0] else "month"
+        return invalid_study(
+            f"the periods of `{data.time}` are single dates with days between them, such as {self.dates[0]} and "
+            f"{self.dates[1]}, so it is not clear which {what} are theirs",
+            f"{longer}\nIf each means that one {one}, write {own_days or f'`period: {one}`'}.",
+            at,
+        )
+
+
+def whole_periods_of(data: Data, sample: Sample) -> WholePeriods | None:
+    """None without a time column of years, months or dates."""
+    if sample.calendar is None or sample.calendar.spans is None or sample.time is None:
+        return None
+    seen, dates = np.array([span is not None for span in sample.calendar.spans]), sample.calendar.dates
+    days = from_spans(list(sample.calendar.spans), np.flatnonzero(seen))
+    weeks = sample.doubts.get(str(data.time), Doubt()).stata_weeks
+    if dates is None or (days.first[1:] <= days.last[:-1] + DAY).any():
+        dates = None
+    elif (days.first == days.last).all():
+        if evident := evident_days(dates, weeks):
+            days, dates = Dates(*evident), None
+        elif len(dates) == 1:
+            dates = None
+    elif (days.last - days.first).max() > 31 * DAY or not keeps_a_step(dates):
+        dates = None  # whole years some years apart, or the months of a survey's waves
+    return WholePeriods(days, (seen.cumsum() - 1).astype(np.min_scalar_type(len(seen)))[sample.time], dates)
 
 
 def period_length(sample: Sample) -> str:

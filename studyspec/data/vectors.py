@@ -81,7 +81,7 @@ def with_vector_nodes(plan: Plan, sample: Sample, names: list[str], season: Seas
             found = _expected(layer, found, candidates, at)
             inputs += filter(None, [candidates.file])
         _require_dates(layer, found.shape)
-        existing, epoch = epochs(sample, spec, layer.dates, layer.table.index, layer.at)
+        existing, epoch = epochs(plan.study.data, sample, spec, layer.dates, layer.table.index, layer.at)
         # A last place stands for the rows that have none.
         by_site = np.stack([np.insert(own, len(own), np.nan, axis=0) for own in map(found.among, existing)])
         if spec.measure == "attribute":

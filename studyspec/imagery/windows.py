@@ -1,5 +1,6 @@
 """The days that each row's imagery may come from."""
 
+from collections.abc import Iterable
 from datetime import date, timedelta
 from itertools import pairwise
 
@@ -8,15 +9,15 @@ import numpy as np
 from studyspec.data.dates import SERIAL_HINT, as_dates
 from studyspec.data.sample import Sample
 from studyspec.data.seasons import as_seasons, in_year, season_ending_in
-from studyspec.data.timing import NEVER, Dates, dates_in, node_dates, period_dates
+from studyspec.data.timing import NEVER, Dates, dates_in, node_dates, whole_periods_of
 from studyspec.data.values import column, name_rows
 from studyspec.errors import invalid_data, invalid_study
 from studyspec.findings import KeyPath
 from studyspec.seeds import stream
-from studyspec.spec.imagery import Season, Window
+from studyspec.spec.imagery import CURVES, Season, Window
 from studyspec.spec.nodes import Node
 from studyspec.spec.plan import Plan
-from studyspec.spec.quantities import Period
+from studyspec.spec.quantities import Period, Span
 
 DAY = timedelta(days=1)
 
@@ -27,19 +28,41 @@ def row_windows(plan: Plan, sample: Sample, name: str) -> Dates | None:
     if entry.window is None:
         return None
     if entry.window == "period":
-        periods = period_dates(sample)
-        if periods is None:
+        whole = whole_periods_of(plan.study.data, sample)
+        if whole is None:
             raise invalid_study(
                 "`window: period` needs `data.time` to be a column of years, months or dates",
                 "A wave or a fiscal year does not say which days it covers: name a column of dates as `time`.\n"
                 + SERIAL_HINT,
                 at,
             )
-        return as_seasons(periods, entry.season) if entry.season else periods
+        return (as_seasons(whole.days, entry.season) if entry.season else whole.days).take(whole.of_row)
     if entry.window.anchor:
         return _relative(entry.window, _anchor_dates(plan, sample, entry.window.anchor, at))
     fixed = Dates(*(np.full(len(sample), day, "datetime64[D]") for day in entry.span))
     return _from_columns(plan, sample, entry.window, fixed, at) if entry.window.columns else fixed
+
+
+def refuse_unclear_periods(plan: Plan, sample: Sample, name: str, scenes: Iterable[Span | None]) -> None:
+    """A week that is named by one date is not that day. ``scenes`` are the days of the entry's scenes.
+
+    It makes no difference where the panel's dates are those of all the scenes, as of a satellite's passes, unless
+    the composite is over the period's length.
+    """
+    entry, data = plan.study.imagery[name], plan.study.data
+    whole = whole_periods_of(data, sample) if entry.window == "period" else None
+    if whole is None or not whole.recurring:
+        return
+    first, last = np.array([(span.first, span.last) for span in scenes if span], "M8[D]").reshape(-1, 2).T
+    days = whole.days
+    # A period that no row has is no gap in the panel, so only the shortest steps are looked into.
+    gaps = np.diff(days.first)
+    adjacent = np.flatnonzero(gaps < 2 * gaps.min())
+    between = any(((first < days.first[i + 1]) & (last > days.last[i])).any() for i in adjacent)
+    is_day = days.first[0] == days.last[0]
+    if between or (is_day and len(first) and entry.composite in ("sum", *CURVES)):
+        own = f"`window: {{start: {data.time}, end: {data.time}}}`" if is_day else "the periods as months, like `2010-07`"
+        raise whole.unclear(data, f"scenes of `{name}`", own, ("imagery", name, "window"))
 
 
 def _from_columns(plan: Plan, sample: Sample, window: Window, fixed: Dates, at: KeyPath) -> Dates:
@@ -117,8 +140,8 @@ def days_into(
     end: np.datetime64,
     season: Season | None,
     at: KeyPath,
-) -> tuple[tuple[float, ...], float]:
-    """The days from the start of a window's one season to the middle of each date; and that season's length.
+) -> tuple[tuple[tuple[float, float], ...], float]:
+    """Each date's middle, in days from the start of a window's one season, and its length; and that season's length.
 
     Dates with the same days, as a day's hours are, are spread evenly over them.
     """
@@ -132,7 +155,8 @@ def days_into(
         opens + 1j * lengths, return_index=True, return_inverse=True, return_counts=True
     )
     middles = opens + lengths * (np.arange(len(first)) - head[same] + 0.5) / count[same]
-    return tuple(middles.tolist()), float((end - start).astype(int) + 1)
+    days = zip(middles.tolist(), (lengths / count[same]).tolist(), strict=True)
+    return tuple(days), float((end - start).astype(int) + 1)
 
 
 def cut(first: date, last: date, parts: int) -> list[tuple[date, date]]:

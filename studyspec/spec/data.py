@@ -220,6 +220,11 @@ class Data(Table):
         description="The length of one period of `time`, where its values do not show it. "
         "`wave` counts the table's own periods, however far apart they are.",
     )
+    dated_by: Literal["first-day", "last-day"] | None = Field(
+        None,
+        description="Which day of its period each date of `time` is, as for weeks, or years from July to June. "
+        "A period lasts the step between the dates.",
+    )
     location: Location | None = Field(None, description="Where each row is.")
     years: tuple[Count, Count] | None = Field(
         None,
@@ -244,6 +249,13 @@ class Data(Table):
     def _period_of_a_time(self) -> Self:
         if self.period and not self.time:
             raise ValueError("`period` is the length of a period of `time`.\nName that column as `time`.")
+        if self.dated_by and not self.time:
+            raise ValueError("`dated_by` says what the dates of `time` are.\nName that column as `time`.")
+        if self.dated_by and self.period not in (None, "wave"):
+            raise ValueError(
+                f"`period: {self.period}` is the calendar's, whichever of its days names it.\n"
+                "Remove `period`, or else `dated_by`."
+            )
         return self
 
     @model_validator(mode="after")

@@ -24,7 +24,7 @@ from studyspec.data.timing import Dates
 from studyspec.errors import StudyError, invalid_data, invalid_study, suspect_coordinates
 from studyspec.imagery.archives.source import refuse_later_years
 from studyspec.imagery.execution.gaps import Record
-from studyspec.imagery.execution.rates import refuse_summed_rates
+from studyspec.imagery.execution.rates import holds_rates, refuse_mixed_units, refuse_summed_rates
 from studyspec.imagery.execution.totals import LONGEST_CUT, Series, refuse_rivals
 from studyspec.imagery.pixels.channels import bands_among, over_pixels
 from studyspec.imagery.pixels.footprints import NativeGrids, alike_in_size, family, find_native
@@ -33,8 +33,9 @@ from studyspec.imagery.readings import NO_WINDOW
 from studyspec.imagery.sources.catalogue import DATE_HINT, Catalogue, open_catalogue
 from studyspec.imagery.sources.interface import ChipBoxes, RasterHeader, SceneQuery
 from studyspec.imagery.sources.listing import list_scenes
+from studyspec.imagery.sources.long_steps import with_whole_steps
 from studyspec.imagery.sources.scenes import Scene, View
-from studyspec.imagery.windows import cut, days_into, row_windows
+from studyspec.imagery.windows import cut, days_into, refuse_unclear_periods, row_windows
 from studyspec.spec.bands import band_uses
 from studyspec.spec.imagery import CURVES, Imagery
 from studyspec.spec.plan import Plan
@@ -149,10 +150,14 @@ def select_scenes(plan: Plan, sample: Sample, located: Callable[[], Sites], name
             f"`footprint` is ground on a map, but the scenes of `{name}` are matched to units by identifier"
         )
         raise invalid_study(message, at=("imagery", name, "footprint"))
+    if not listing.chips:
+        listing = replace(listing, scenes=with_whole_steps(listing.scenes, query))
+        refuse_unclear_periods(plan, sample, name, (scene.span for scene in listing.scenes))
     sites = listing.place_rows(sample) if listing.place_rows else located()
     catalogue = open_catalogue(plan, name, listing, query, sample.table.columns)
     refuse_later_years(plan, sample, name, catalogue.columns)
     if not listing.chips:
+        refuse_mixed_units(catalogue)
         refuse_summed_rates(plan, catalogue)
     measured = any(
         (node.direct and node.imagery == name) or (node.measure and node.measure.weights == name)
@@ -236,7 +241,7 @@ class _Recipe(NamedTuple):
 
     slices: tuple[tuple[int, ...], ...]
     shares: tuple[float, ...]
-    days: tuple[float, ...]
+    days: tuple[tuple[float, float], ...]
     length: float
 
 
@@ -280,6 +285,9 @@ def _views(
             raise invalid_data(f"`{passes[spans.index(None)][0].name}` has no date", DATE_HINT, at)
         refuse_rivals(passes, at)
         series = Series.of_steps(passes, first, last) or Series.of(first, last)
+    elif entry.composite == "integral" and holds_rates(catalogue) and not any(own[0].step for own in passes):
+        steps = Series.of(first, last)  # a mean rate holds until the next, as an amount does in a total
+        first, last = steps.first, steps.last
     clouded = entry.preset and entry.preset.mask  # its dates come as the weather allows
     record = Record.of(passes, first, last) if measured and not (series or separate or clouded) else None
     starts, ends = windows.first[examples], windows.last[examples]
@@ -289,7 +297,7 @@ def _views(
         short[dated], partly = record.shortfalls(starts[dated], ends[dated], entry)
     for start, end, lacks in zip(starts, ends, short, strict=True):
         inside = np.flatnonzero(~(first < start) & ~(last > end))
-        reason, shares, days, length = "", tuple[float, ...](), tuple[float, ...](), 0.0
+        reason, shares, days, length = "", tuple[float, ...](), tuple[tuple[float, float], ...](), 0.0
         if undated := bool(entry.window_columns and np.isnat(start)):
             inside, reason = inside[:0], NO_WINDOW
         elif series and entry.prorated:
@@ -320,7 +328,8 @@ def _views(
     if not any(any(recipe.slices) for recipe in numbers) and not any(incomplete):
         raise invalid_data(
             f"no scene of `{catalogue.name}` lies wholly in any row's window",
-            "A scene dated by its year shows the whole year, and a period written as a date is that one day.",
+            "A scene dated by its year shows the whole year, and a period written as a date is that one day, "
+            "unless `data.period` or `data.dated_by` says otherwise.",
             ("imagery", catalogue.name, "window"),
         )
     views = [

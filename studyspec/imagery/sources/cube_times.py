@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from studyspec.data.period_days import MID_MONTH
 from studyspec.errors import invalid_data
 from studyspec.extras import require
 from studyspec.findings import KeyPath
 from studyspec.imagery.sources.date_formats import months
 from studyspec.imagery.sources.dates import whole_periods
-from studyspec.imagery.sources.interface import Step
+from studyspec.imagery.sources.interface import SceneQuery, Step
+from studyspec.imagery.sources.long_steps import adds_over_days
 from studyspec.spec.quantities import Span
 
 DAY, SECOND = timedelta(days=1), timedelta(seconds=1)
@@ -114,13 +116,16 @@ def _real_days(moment: Any) -> Span:
     return Span(first, first.replace(day=real) if moment.day == own else first)
 
 
-def days_shown(times: Collection[Time], snapshots: bool) -> dict[Time, tuple[Span, Step | None]]:
-    """For the steps of one series, from all its files. ``snapshots`` are a satellite's passes, and never periods."""
+def days_shown(times: Collection[Time], query: SceneQuery) -> dict[Time, tuple[Span, Step | None]]:
+    """For the steps of one series, from all its files. A sensor's snapshots are passes, and never periods."""
+    snapshots = query.entry.preset and query.entry.preset.snapshots
     stamped = sorted(time.moment for time in times if not time.span)
     shown: dict[Time, tuple[Span, Step | None]] = {time: (time.span, None) for time in times if time.span}
     gaps = Counter(later - moment for moment, later in pairwise(stamped))
     if gaps and min(gaps) > DAY and not snapshots:
-        spans = _periods(stamped, min(gaps)) or whole_periods([*map(_real_days, stamped)])
+        if query.entry.dates == "{year}" and min(gaps) >= 360 * DAY:
+            return shown | {Time(moment): (months(moment.year, 1, 12), None) for moment in stamped}
+        spans = _periods(stamped, min(gaps), adds_over_days(query)) or whole_periods([*map(_real_days, stamped)])
         return shown | {
             Time(moment): (span, None) for moment, span in zip(stamped, spans, strict=True) if span
         }
@@ -134,17 +139,27 @@ def days_shown(times: Collection[Time], snapshots: bool) -> dict[Time, tuple[Spa
     return shown
 
 
-def _periods(stamped: list[Any], least: timedelta) -> list[Span]:
-    """Months or years that are all stamped at their start, at their middle or at their end."""
+def _periods(stamped: list[Any], least: timedelta, added: bool) -> list[Span]:
+    """Months or years that are all stamped at their start, at their middle or at their end.
+
+    Midnight of every 1 July or 30 June is also how years from July to June are stamped, so it does not do where the
+    steps are ``added`` over their days.
+    """
     if 27 * DAY <= least <= 31 * DAY:
         spans = [months(moment.year, moment.month, moment.month) for moment in stamped]
         places = [
-            {moment.day for moment in stamped} <= own for own in ({1}, {14, 15, 16, 17}, {28, 29, 30, 31})
+            {moment.day for moment in stamped} <= own for own in ({1}, {*MID_MONTH}, {28, 29, 30, 31})
         ]
     elif least >= 360 * DAY:
         spans, days = [months(m.year, 1, 12) for m in stamped], {(m.month, m.day) for m in stamped}
         places = [days <= own for own in ({(1, 1)}, {(6, 30), (7, 1), (7, 2)}, {(12, 30), (12, 31)})]
+        if added and days in ({(6, 30)}, {(7, 1)}) and all(map(_is_no_middle, stamped)):
+            return []
         places = places if least <= 366 * DAY else places[:1]
     else:
         return []
     return spans if any(places) and len(set(spans)) == len(spans) else []
+
+
+def _is_no_middle(moment: Any) -> bool:
+    return not moment.hour and getattr(moment, "calendar", "") != "360_day"

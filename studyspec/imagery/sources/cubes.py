@@ -101,6 +101,7 @@ def _bands(cube: Cube, dataset: Any, file: FoundFile | None, reader: CubeReader,
             float(np.ravel(offset)[0]),
             variable.sizes.get(time, 1),
         )
+        unit = declared_unit(variable.attrs, _of_monthly_means(dataset, times[key] if key else []))
         for band, levels in _levels(dataset, str(name), [d for d in variable.dims if d not in (time, *dims)]):
             raster = RasterHeader(
                 f"{cube.path or cube.name}#{band}",
@@ -118,7 +119,7 @@ def _bands(cube: Cube, dataset: Any, file: FoundFile | None, reader: CubeReader,
                 (None,) * steps,
                 local_file=None if cube.sha256 else str(cube.path),
                 address=Layer(cube, name, levels, time, grid, fills[1:], valid),
-                units=(declared_unit(variable.attrs),) * steps,
+                units=(unit,) * steps,
                 packed=dtype.kind in "iu" and (scale, offset) != (1, 0) and bool(fills),
             )
             bands.append(_Band(band.casefold(), raster, times[key] if key else None, file))
@@ -129,6 +130,15 @@ def _bands(cube: Cube, dataset: Any, file: FoundFile | None, reader: CubeReader,
         )
         raise invalid_data(f"`{cube.name}` has no variable on a map grid", hint, at)
     return bands
+
+
+def _of_monthly_means(dataset: Any, times: list[Time]) -> bool:
+    """Whether ECMWF's converter, which drops the step type, was the last to write a file of months."""
+    last_written = str(dataset.attrs.get("history", "")).partition("\n")[0]
+    if "grib_to_netcdf" not in last_written or len(times) < 2:
+        return False
+    months = {(time.moment.year, time.moment.month) for time in times if time.moment.day == 1}
+    return len(months) == len(times)
 
 
 def _refuse_running_totals(dataset: Any, bands: list[_Band], query: SceneQuery) -> None:
@@ -227,10 +237,9 @@ def _scenes(bands: list[_Band], query: SceneQuery) -> list[ListedScene]:
 
 def _steps(bands: list[_Band], query: SceneQuery) -> Iterator[tuple[_Band, Span | None, Step | None, int]]:
     """A file without a time is dated by its name, as a raster is, unless others have times."""
-    sensor = query.entry.preset
     try:
         times = {time for band in bands for time in band.times or ()}
-        shown = days_shown(times, bool(sensor and sensor.snapshots))
+        shown = days_shown(times, query)
     except TypeError:
         hint = "Give each its own entry of `imagery`."
         raise invalid_data("the cubes have different calendars", hint, query.at) from None

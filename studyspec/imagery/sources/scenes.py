@@ -109,8 +109,8 @@ class View:
     """Ground that is left out, in the columns and rows of the lattice."""
     shares: tuple[float, ...] = ()
     """What each date of a total counts for, where the window cuts some."""
-    days: tuple[float, ...] = ()
-    """For a curve, how far the middle of each date lies into a window of ``length`` days."""
+    days: tuple[tuple[float, float], ...] = ()
+    """For a curve, how far the middle of each date lies into a window of ``length`` days, and how long it lasts."""
     length: float = 0
 
     @property
