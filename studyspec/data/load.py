@@ -83,7 +83,10 @@ def load_sample(
         table[spec.unit_area] = _hectares(places, table, spec.unit_area)
     time, periods = (
         rank_periods(
-            complete_column(table, spec.time, "time", ("data", "time")), ("data", "time"), spec.period, spec.dated_by
+            complete_column(table, spec.time, "time", ("data", "time")),
+            ("data", "time"),
+            spec.period,
+            spec.dated_by,
         )
         if spec.time
         else (None, None)

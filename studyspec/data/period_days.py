@@ -90,8 +90,8 @@ def _calendars(marks: np.ndarray) -> Iterator[np.ndarray]:
 
 def _parts(days: np.ndarray, unit: str, length: int) -> np.ndarray:
     """The first days of the parts of the months (`M`) or years (`Y`) around some dates. The last takes what is left."""
-    one, (first, last) = np.timedelta64(1, unit), days[[0, -1]].astype(f"M8[{unit}]")
-    starts = np.arange(first - one, last + 2 * one, one).astype("M8[D]")
+    first, last = days[[0, -1]].astype(f"M8[{unit}]").astype(int)
+    starts = np.arange(first - 1, last + 2).astype(f"M8[{unit}]").astype("M8[D]")
     return (starts[:, None] + np.arange(0, 30 if unit == "M" else 364, length) * DAY).ravel()
 
 

@@ -61,7 +61,11 @@ def refuse_unclear_periods(plan: Plan, sample: Sample, name: str, scenes: Iterab
     between = any(((first < days.first[i + 1]) & (last > days.last[i])).any() for i in adjacent)
     is_day = days.first[0] == days.last[0]
     if between or (is_day and len(first) and entry.composite in ("sum", *CURVES)):
-        own = f"`window: {{start: {data.time}, end: {data.time}}}`" if is_day else "the periods as months, like `2010-07`"
+        own = (
+            f"`window: {{start: {data.time}, end: {data.time}}}`"
+            if is_day
+            else "the periods as months, like `2010-07`"
+        )
         raise whole.unclear(data, f"scenes of `{name}`", own, ("imagery", name, "window"))
 
 

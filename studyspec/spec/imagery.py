@@ -150,7 +150,7 @@ class Imagery(Model):
     dates: Annotated[str, AfterValidator(_date_pattern)] | None = Field(
         None,
         description='Where the date is in the paths of rasters, as `"{month}_{year}"`, or `none`. '
-        "By default it is read from the series of names. `\"{year}\"` also makes a cube's yearly steps calendar years.",
+        'By default it is read from the series of names. `"{year}"` also makes a cube\'s yearly steps calendar years.',
     )
     bands: Names | None = Field(None, description="A stacked file's bands in order, or the bands to select.")
     classes: Names = Field((), description="Bands of codes, such as land cover, which are never averaged.")

@@ -6,8 +6,11 @@ import pytest
 import shapely
 import xarray as xr
 
+from studyspec.data.load import load_sample
 from studyspec.errors import StudyError
 from studyspec.imagery.sources.units import declared_unit
+from studyspec.imagery.windows import row_windows
+from studyspec.pipeline.plan import make_plan
 from tests.data.test_vectors import layer, measured, points
 from tests.imagery.rasters import direct, prepare, refusal, values, write
 from tests.imagery.test_whole_amounts import POINT, YEAR, cube, grid
@@ -97,10 +100,9 @@ def test_dates_that_mean_their_own_day_are_read(tmp_path):
 def test_statas_weeks(tmp_path):
     weeks = panel(pd.to_datetime(["2010-12-17", "2010-12-24"]))
     weeks.to_stata(tmp_path / "w.dta", convert_dates={"t": "tw"}, write_index=False)
-    from studyspec.data.load import load_sample
-    from studyspec.imagery.windows import row_windows
-
-    plan, _ = prepare(tmp_path, weeks, numbered_days(tmp_path) | SUM, table="w.dta", **PANEL)
+    plan, _ = prepare(tmp_path, weeks, numbered_days(tmp_path) | SUM, **PANEL)
+    data = plan.study.data.model_copy(update={"table": "w.dta"})
+    plan = make_plan(plan.study.model_copy(update={"data": data}))
     found = row_windows(plan, load_sample(plan), "s")
     assert found.last.astype(str).tolist() == ["2010-12-23", "2010-12-31"]
 
@@ -122,7 +124,8 @@ def two_years(folder, one, other, freq="MS"):
 
 
 @pytest.mark.parametrize(
-    "units", [("K", "degC"), ("degF", "°C"), ("m", "mm"), ("Pa", "hPa"), ("mm/day", "mm"), ("mm/hr", "mm d-1")]
+    "units",
+    [("K", "degC"), ("degF", "°C"), ("m", "mm"), ("Pa", "hPa"), ("mm/day", "mm"), ("mm/hr", "mm d-1")],
 )
 def test_files_in_different_units_are_refused(tmp_path, units):
     entry = two_years(tmp_path, *units)
@@ -133,7 +136,14 @@ def test_files_in_different_units_are_refused(tmp_path, units):
 
 @pytest.mark.parametrize(
     "units",
-    [("K", "kelvin"), ("mm", "kg m**-2"), ("mm/month", "mm"), ("mm/day", "mm", "D"), ("K", ""), ("1", "none")],
+    [
+        ("K", "kelvin"),
+        ("mm", "kg m**-2"),
+        ("mm/month", "mm"),
+        ("mm/day", "mm", "D"),
+        ("K", ""),
+        ("1", "none"),
+    ],
 )
 def test_spellings_of_one_unit_agree(tmp_path, units):
     assert values(tmp_path, POINT, two_years(tmp_path, *units)) == [3]
@@ -154,7 +164,8 @@ def test_spellings_of_one_unit_agree(tmp_path, units):
 def test_rates_in_any_spelling_are_not_added_up(tmp_path, attributes, rate, wrong, right):
     entry = cube(tmp_path, MONTHS, rate, **attributes) | {"window": YEAR, "composite": "sum"}
     hint = refusal(tmp_path, POINT, entry, {"v": direct(wrong)}).hint
-    assert "composite: integral" in hint and (right in hint or "and `value" not in hint if right else True)
+    assert "composite: integral" in hint
+    assert "and `value" not in hint or f"and `value: {right}`" in hint
     assert values(tmp_path, POINT, entry | {"composite": "integral"}, right) == pytest.approx([1095])
     assert values(tmp_path, POINT, entry, "v * 1000 * 1") == pytest.approx([12_000 * rate])
 
@@ -163,7 +174,9 @@ def test_ecmwfs_older_monthly_means_are_rates_and_their_hours_are_not(tmp_path):
     for times, name in ((MONTHS, "months.nc"), (DAYS, "days.nc")):
         cube(tmp_path, times, 0.003, units="m", long_name="Total precipitation")
         own = xr.load_dataset(tmp_path / "c.nc")
-        own.assign_attrs(history="2021-01-05 10:00:00 GMT by grib_to_netcdf-2.16.0").to_netcdf(tmp_path / name)
+        own.assign_attrs(history="2021-01-05 10:00:00 GMT by grib_to_netcdf-2.16.0").to_netcdf(
+            tmp_path / name
+        )
     entry = {"window": YEAR, "composite": "sum"}
     assert "water a day" in refusal(tmp_path, POINT, entry | {"scenes": "months.nc"}).message
     assert values(tmp_path, POINT, entry | {"scenes": "days.nc"}) == pytest.approx([1.095])

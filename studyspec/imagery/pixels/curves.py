@@ -23,7 +23,9 @@ def summarise(kind: str, stack: np.ndarray, days: np.ndarray, length: float, out
 
 
 @njit(nogil=True, cache=True)
-def _summarise(kind: int, series: np.ndarray, days: np.ndarray, reach: np.ndarray, length: float) -> np.ndarray:
+def _summarise(
+    kind: int, series: np.ndarray, days: np.ndarray, reach: np.ndarray, length: float
+) -> np.ndarray:
     r = np.empty(len(days))
     out, t, v = np.full(len(series), np.nan), np.empty(len(days)), np.empty(len(days))
     for pixel in range(len(series)):

@@ -125,7 +125,9 @@ def days_shown(times: Collection[Time], query: SceneQuery) -> dict[Time, tuple[S
     if gaps and min(gaps) > DAY and not snapshots:
         if query.entry.dates == "{year}" and min(gaps) >= 360 * DAY:
             return shown | {Time(moment): (months(moment.year, 1, 12), None) for moment in stamped}
-        spans = _periods(stamped, min(gaps), adds_over_days(query)) or whole_periods([*map(_real_days, stamped)])
+        spans = _periods(stamped, min(gaps), adds_over_days(query)) or whole_periods(
+            [*map(_real_days, stamped)]
+        )
         return shown | {
             Time(moment): (span, None) for moment, span in zip(stamped, spans, strict=True) if span
         }
@@ -147,9 +149,7 @@ def _periods(stamped: list[Any], least: timedelta, added: bool) -> list[Span]:
     """
     if 27 * DAY <= least <= 31 * DAY:
         spans = [months(moment.year, moment.month, moment.month) for moment in stamped]
-        places = [
-            {moment.day for moment in stamped} <= own for own in ({1}, {*MID_MONTH}, {28, 29, 30, 31})
-        ]
+        places = [{moment.day for moment in stamped} <= own for own in ({1}, {*MID_MONTH}, {28, 29, 30, 31})]
     elif least >= 360 * DAY:
         spans, days = [months(m.year, 1, 12) for m in stamped], {(m.month, m.day) for m in stamped}
         places = [days <= own for own in ({(1, 1)}, {(6, 30), (7, 1), (7, 2)}, {(12, 30), (12, 31)})]

@@ -38,5 +38,7 @@ def with_whole_steps(scenes: Sequence[ListedScene], query: SceneQuery) -> Sequen
             )
         if 2 <= step <= 6 and (whole := dated_days(days, closing)):
             of_day = dict(zip(days.tolist(), map(Span, whole[0].tolist(), whole[1].tolist()), strict=True))
-            return [replace(scene, span=of_day[span.first]) for scene, span in zip(scenes, spans, strict=True)]
+            return [
+                replace(scene, span=of_day[span.first]) for scene, span in zip(scenes, spans, strict=True)
+            ]
     return scenes

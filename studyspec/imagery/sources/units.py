@@ -62,8 +62,10 @@ def _rates() -> Iterator[Unit]:
 
 
 _SPECIAL = (
-    Unit("kelvin", _degrees("k", "kelvins?"), "temperature", 1, 0, (150, 400), "degrees Celsius", (-90, 70), "- 273.15"),
-    Unit("degrees Celsius", "(deg(rees?)?|°|º)c(elsius)?|celsius", "temperature", 2, 0, (-125, 150), "kelvin", (180, 345)),
+    Unit("kelvin", _degrees("k", "kelvins?"), "temperature", 1, 0,
+         (150, 400), "degrees Celsius", (-90, 70), "- 273.15"),
+    Unit("degrees Celsius", "(deg(rees?)?|°|º)c(elsius)?|celsius", "temperature", 2, 0,
+         (-125, 150), "kelvin", (180, 345)),
     Unit("degrees Fahrenheit", _degrees("f", "fahrenheit"), "temperature", 3),
     Unit("Pa", "pa|pascals?", "pressure"),
     Unit("hPa", "hpa|mb|mbar|millibars?", "pressure", 100),
@@ -90,7 +92,7 @@ def declared_unit(attributes: Mapping[str, Any], daily_means: bool = False) -> s
     is_rain = bool(re.search(r"(?i)precip|\brain", described))
     if found == "metres a second" and not is_rain and re.search(r"(?i)wind|speed|velocity", described):
         return ""
-    if attributes.get("GRIB_stepType") in _DAILY_MEANS or (daily_means and is_rain):
-        if not found or not UNITS[found].per_day:
-            found = f"{found} a day" if f"{found} a day" in UNITS else found or "amounts a day"
+    is_daily_mean = attributes.get("GRIB_stepType") in _DAILY_MEANS or (daily_means and is_rain)
+    if is_daily_mean and not (found and UNITS[found].per_day):
+        found = f"{found} a day" if f"{found} a day" in UNITS else found or "amounts a day"
     return _OF_RAIN[found].name if is_rain and found in _OF_RAIN else found
