@@ -10,6 +10,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+COMPARED = 8.0
+"""The seconds that each side of a comparison gets, as in `r_peers.R`: enough to repeat a first call that imports."""
+
 
 @dataclass(frozen=True)
 class Case:
@@ -73,10 +76,10 @@ def _peak_memory(job):
 
 
 def _compared(case):
-    answer, ours = best_time(case.ours)
+    answer, ours = best_time(case.ours, COMPARED)
     against = ["", ""]
     if case.peer:
-        theirs, peer = best_time(case.peer)
+        theirs, peer = best_time(case.peer, COMPARED)
         if case.agree:
             case.agree(answer, theirs)
         peer = (case.peer_seconds or peer) * case.peer_scale
