@@ -89,7 +89,7 @@ def settle_centuries(values: pd.Series, spec: Table, name: str, at: KeyPath) -> 
             rows = name_rows(values.index, values.isin(cells).to_numpy())
             raise invalid_data(
                 f"in {name}, `{values.name}` holds `{cells[0]}` in {rows}, whose century is not clear",
-                _CENTURY_HINT,
+                f"{_CENTURY_HINT}\nIf these are codes that only look like dates, any `latest_year` will do.",
                 at,
             )
     return values
