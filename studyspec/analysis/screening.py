@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from studyspec.data.doubts import require_whole_identifiers
+from studyspec.data.doubts import refuse_rounded_by_type, require_whole_identifiers
 from studyspec.data.evaluate import is_true, on_rows
 from studyspec.data.missing import as_numbers, is_code, row_of_sums, suspects
 from studyspec.data.never_treated import refuse_blank_starts
@@ -84,7 +84,7 @@ def screen(plan: Plan, analysis: AnalysisPlan, sample: Sample, frame: pd.DataFra
     for name in (*formula.grouped_by, *categories, *cluster_columns(analysis.spec.dependence)):
         if name in sample.table:
             require_whole_identifiers(sample.table[name], sample.doubts, at)
-            _refuse_rounded(sample.table[name], at)
+            refuse_rounded_by_type(sample.table[name], "the table", at)
     for term, role in ((formula.treatment, "treatment"), (formula.outcome, "outcome")):
         for factor in split(term, ":"):
             if not isinstance(factor, Variable) or _column_of(factor.name, plan) not in sample.table:
@@ -255,20 +255,6 @@ def _refuse_undefined(name: str, wanted: np.ndarray, plan: Plan, sample: Sample)
             "A logarithm or root of a negative number, or a division of zero by zero, does this.\n"
             "Change the expression, for example to `asinh()`, or leave those rows out with `where`.",
             ("data", "derive", name),
-        )
-
-
-def _refuse_rounded(values: pd.Series, at: KeyPath) -> None:
-    """Identifiers that were stored with too few digits to tell them apart."""
-    if values.dtype.kind != "f":
-        return
-    single = values.dtype.itemsize == 4
-    if (rounded := (values.abs() > (2**24 if single else 2**53)).to_numpy(bool, na_value=False)).any():
-        raise invalid_data(
-            f"`{values.name}` names groups by numbers too long for its type, in {name_rows(values.index, rounded)}",
-            f"It keeps about {7 if single else 15} digits, so different groups may have become one. "
-            "Store the identifiers as text, from their source.",
-            at,
         )
 
 
