@@ -5,7 +5,7 @@ import pandas as pd
 
 from studyspec.data.sample import Sample
 from studyspec.data.seasons import as_seasons
-from studyspec.data.timing import Dates, whole_periods_of
+from studyspec.data.timing import Dates, seen_periods, whole_periods_of
 from studyspec.data.values import name_rows
 from studyspec.errors import invalid_data, invalid_study
 from studyspec.findings import KeyPath
@@ -32,7 +32,7 @@ def epochs(
         raise invalid_study("`counting: in-period` needs periods", hint, (*at, "counting"))
     if dates is None or sample.time is None:
         return [np.ones(len(rows), bool)], 0
-    if sample.calendar is None or sample.calendar.spans is None:
+    if (seen := seen_periods(sample)) is None:
         raise invalid_study("dated shapes need `data.time` to be years, months or dates", at=(*at, "date"))
     if spec.adds_up and not spec.counting:
         raise invalid_study(
@@ -41,9 +41,7 @@ def epochs(
             "Add `counting: to-date` for things that last, such as mines.",
             (*at, "date"),
         )
-    seen = np.array([span is not None for span in sample.calendar.spans])
-    days = [(span.first, span.last) for span in sample.calendar.spans if span]
-    periods = Dates(*np.array(days, "M8[D]").T)
+    periods, of_row = seen
     if spec.counting == "in-period" and (whole := whole_periods_of(data, sample)):
         if whole.dates is not None:
             raise whole.unclear(data, "events", "", (*at, "counting"))
@@ -51,12 +49,10 @@ def epochs(
     if spec.season:
         periods = as_seasons(periods, spec.season)
     if spec.counting == "in-period":
-        masks, epoch = _events(periods, dates, rows, at), np.arange(len(days))
-    else:
-        begun = np.searchsorted(np.sort(dates.first), periods.last, side="right")
-        _, first, epoch = np.unique(begun, return_index=True, return_inverse=True)
-        masks = [dates.first <= end for end in periods.last[first]]
-    return masks, epoch.astype(np.min_scalar_type(len(days)))[seen.cumsum() - 1][sample.time]
+        return _events(periods, dates, rows, at), of_row
+    begun = np.searchsorted(np.sort(dates.first), periods.last, side="right")
+    _, first, epoch = np.unique(begun, return_index=True, return_inverse=True)
+    return [dates.first <= end for end in periods.last[first]], epoch.astype(of_row.dtype)[of_row]
 
 
 def _events(periods: Dates, dates: Dates, rows: pd.Index, at: KeyPath) -> list[np.ndarray]:

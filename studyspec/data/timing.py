@@ -91,6 +91,15 @@ def period_dates(sample: Sample) -> Dates | None:
     return from_spans(list(sample.calendar.spans), sample.time)
 
 
+def seen_periods(sample: Sample) -> tuple[Dates, np.ndarray] | None:
+    """The days of each period that some row has, and each row's place among them; None as for `period_dates`."""
+    if sample.calendar is None or sample.calendar.spans is None or sample.time is None:
+        return None
+    seen = np.array([span is not None for span in sample.calendar.spans])
+    places = (seen.cumsum() - 1).astype(np.min_scalar_type(len(seen)))
+    return from_spans(list(sample.calendar.spans), np.flatnonzero(seen)), places[sample.time]
+
+
 @dataclass(frozen=True)
 class WholePeriods:
     """The days of each period that some row has, for what is gathered over a period: its scenes, or its events."""
@@ -125,10 +134,9 @@ class WholePeriods:
 
 def whole_periods_of(data: Data, sample: Sample) -> WholePeriods | None:
     """None without a time column of years, months or dates."""
-    if sample.calendar is None or sample.calendar.spans is None or sample.time is None:
+    if sample.calendar is None or (seen := seen_periods(sample)) is None:
         return None
-    seen, dates = np.array([span is not None for span in sample.calendar.spans]), sample.calendar.dates
-    days = from_spans(list(sample.calendar.spans), np.flatnonzero(seen))
+    (days, of_row), dates = seen, sample.calendar.dates
     weeks = sample.doubts.get(str(data.time), Doubt()).stata_weeks
     if dates is None or (days.first[1:] <= days.last[:-1] + DAY).any():
         dates = None
@@ -139,7 +147,7 @@ def whole_periods_of(data: Data, sample: Sample) -> WholePeriods | None:
             dates = None
     elif (days.last - days.first).max() > 31 * DAY or not keeps_a_step(dates):
         dates = None  # whole years some years apart, or the months of a survey's waves
-    return WholePeriods(days, (seen.cumsum() - 1).astype(np.min_scalar_type(len(seen)))[sample.time], dates)
+    return WholePeriods(days, of_row, dates)
 
 
 def period_length(sample: Sample) -> str:
