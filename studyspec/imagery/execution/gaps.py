@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from studyspec.imagery.execution.totals import DAY
+from studyspec.data.period_days import DAY
 from studyspec.imagery.readings import PART_OF_WINDOW
 from studyspec.imagery.sources.scenes import Pass
 from studyspec.imagery.windows import season_spans

@@ -9,8 +9,9 @@ from math import isclose
 import numpy as np
 
 from studyspec.data.evaluate import evaluate
+from studyspec.data.period_days import DAY
 from studyspec.errors import invalid_data, invalid_study
-from studyspec.imagery.execution.totals import DAY, Series
+from studyspec.imagery.execution.totals import Series
 from studyspec.imagery.sources.catalogue import Catalogue
 from studyspec.imagery.sources.scenes import Scene
 from studyspec.imagery.sources.units import UNITS, Unit

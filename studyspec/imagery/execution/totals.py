@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from studyspec.data.period_days import DAY
 from studyspec.errors import invalid_data
 from studyspec.findings import KeyPath
 from studyspec.imagery.sources.scenes import Pass, Scene, same_pixels
 from studyspec.imagery.windows import season_spans
 from studyspec.spec.imagery import Season
 
-DAY = np.timedelta64(1, "D")
 SHORTEST_STEP = 5
 """Days. Scenes that are closer together than a pentad are a daily series, from which some days are absent."""
 MODIS_STEPS = (8, 16)

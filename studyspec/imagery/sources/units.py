@@ -29,7 +29,6 @@ def _degrees(letter: str, word: str) -> str:
     return f"(deg(rees?)?|°|º)?({letter}|{word})"
 
 
-_RAIN: dict[str, Any] = {"span": (-1e-3, 0.9), "other": "mm", "other_span": (0, 2000), "conversion": "* 1000"}
 _METRES = "(m|met(er|re)s?)(ofwater(equivalent)?)?"
 _DEPTHS = (
     Unit("mm", "(kg(m-2|/m2)|mm|millimet(er|re)s?)", "depth"),
@@ -72,10 +71,17 @@ _SPECIAL = (
     Unit("kPa", "kpa", "pressure", 1000),
     Unit("kg m-2 s-1", "(kg(m-2|/m2)|mm)(s-1|/s)", "depth", 1, 86400, (-1e-3, 0.04), "mm a day", (0, 2000), "* 86400"),
 )  # fmt: skip
-_OF_RAIN = {
-    "metres": Unit("metres of water", "", "depth", 1000, **_RAIN),
-    "metres a day": Unit("metres of water a day", "", "depth", 1000, 1, **_RAIN),
-}
+_RAIN = Unit(
+    "metres of water",
+    "",
+    "depth",
+    1000,
+    span=(-1e-3, 0.9),
+    other="mm",
+    other_span=(0, 2000),
+    conversion="* 1000",
+)
+_OF_RAIN = {"metres": _RAIN, "metres a day": _RAIN._replace(name="metres of water a day", per_day=1)}
 _SPELLED = (*_SPECIAL, *_DEPTHS, *_rates())
 UNITS = {unit.name: unit for unit in (*_SPELLED, *_OF_RAIN.values())}
 
